@@ -1,13 +1,12 @@
 """Takes events in the order of their files, and gives them back as parts that hold whole runs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from auditor.columns.arrays import NONE, Ints, changes, filled, greatest, where
+from auditor.columns.arrays import NONE, Ints, Mask, changes, filled, greatest, where
 from auditor.config.memory import FIXED_BYTES
 from auditor.core.errors import Problem
 from auditor.core.lazy import lazy
@@ -37,6 +36,11 @@ class Plan:
     problems: list[Problem]
     large: set[int]
     """The parts that need more than their share of memory."""
+    oversized: list[Ints]
+    """The runs of each scope, or lone run, that would fill over two parts or is too large for memory.
+
+    The `part` of those that are too large is `NONE`.
+    """
 
     @property
     def part_count(self) -> int:
@@ -85,9 +89,7 @@ class Store:
 
     def tables(self, columns: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
         """In the order in which they were read. Each has only those of the columns that it needs."""
-        for table in range(len(self._event_bytes)):
-            for events in self._buffer.get(table, None if columns is None else {"run", *columns}):
-                yield events.filter(~pl.col("run").is_in(list(self._left_out))) if self._left_out else events
+        return (self._table(table, columns) for table in range(len(self._event_bytes)))
 
     @lazy
     def census(self) -> Census:
@@ -126,33 +128,43 @@ class Store:
         ):
             if table != NONE:
                 finished_by.setdefault(table, []).append(number)
-        problems = [
-            self._refusal(
-                run, 1 if scope is None else max(int((scope == run).sum()), 1), events[run], size[run]
-            )
-            for run in too_large
+        oversized = [
+            filled(1, first) if scope is None or scope[first] == NONE else where(scope == first)
+            for first in np.union1d(too_large, where(events > 2 * PART_EVENTS))
         ]
-        return Plan(part, scope, finished_by, problems, set(part[size > self._share].tolist()))
+        problems = [self.refusal(runs) for runs in oversized if part[runs[0]] == NONE]
+        return Plan(part, scope, finished_by, problems, set(part[size > self._share].tolist()), oversized)
 
-    def parts(self, plan: Plan, wanted: Ints | None = None) -> Iterator[pl.DataFrame]:
-        """Of all runs, or only of those with these numbers."""
-        part_of = plan.part
+    def parts(
+        self, plan: Plan, wanted: Ints | None = None, without: Iterable[Ints] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Of all runs, or only of those with the numbers `wanted`, less those in `without`."""
+        part_of = plan.part.copy()
         if wanted is not None:
-            part_of = filled(len(plan.part), NONE)
-            part_of[wanted] = plan.part[wanted]
+            part_of[~self._mask(wanted)] = NONE
+        for runs in without:
+            part_of[runs] = NONE
         waiting = _Waiting(self._share if self.spilled else self._limit)
         for table, events in enumerate(self.tables()):
             runs, lengths = self.census.stretches(table)
-            if plan.scope is not None:
-                scope = pl.Series("scope", plan.scope.take(runs).repeat(lengths))
-                events = events.with_columns(scope.cast(pl.UInt32, strict=False))
-            waiting.deal(events, part_of.take(runs), lengths)
+            waiting.deal(_with_scope(events, plan.scope, runs, lengths), part_of.take(runs), lengths)
             for part in plan.finished_by.get(table, ()):
                 if part in plan.large and self.spilled:
                     self._buffer.spill()
                     waiting.spill()
                 if pieces := list(map(typed, waiting.take(part))):
                     yield combine(pieces.pop(0) for _ in range(len(pieces)))
+
+    def stream(
+        self, runs: Ints, scope: Ints | None, columns: Collection[str] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """The events of these runs, as `tables` gives them, and with their `scope`."""
+        wanted = self._mask(runs)
+        for table in range(self.census.last_table[runs].max(initial=NONE) + 1):
+            stretches, lengths = self.census.stretches(table)
+            if (taken := wanted.take(stretches)).any():
+                events = _with_scope(self._table(table, columns), scope, stretches, lengths)
+                yield events if taken.all() else events.filter(taken.repeat(lengths))
 
     def numbers_of(self, runs: Collection[str]) -> Ints:
         found = [
@@ -167,13 +179,15 @@ class Store:
         tables = [events.filter(wanted) for events in self.tables()]
         return combine(tables) if tables else SCHEMA.to_frame()
 
-    def _refusal(self, first: int, runs: int, events: int, size: float) -> Problem:
-        table = int(self.census.last_table[first])
-        columns = next(islice(self.tables(["file"]), table, None))
-        run, file = columns.select("run", "file").row(int((self.census.runs_in(table) == first).argmax()))
-        others = f" and {runs - 1:,} that share keys with it were" if runs > 1 else " was"
-        whose = "their" if runs > 1 else "its"
-        size += _RUN_BYTES * len(self.census.events)
+    def refusal(self, runs: Ints) -> Problem:
+        """Says that the scope of these runs is too large for the memory limit."""
+        table = int(self.census.last_table[runs[0]])
+        row = int((self.census.runs_in(table) == runs[0]).argmax())
+        run, file = self._table(table, ["file"]).select("run", "file").row(row)
+        others = f" and {len(runs) - 1:,} that share keys with it were" if len(runs) > 1 else " was"
+        whose = "their" if len(runs) > 1 else "its"
+        events = self.census.events[runs].sum()
+        size = float(self.census.bytes[runs].sum()) + _RUN_BYTES * len(self.census.events)
         megabytes = int(1.1 * min(size + FIXED_BYTES, 2 * size)) // 10**6 + 1
         return Problem(
             file,
@@ -182,6 +196,23 @@ class Store:
             f"the memory limit of {self._limit / 1e6:,.4g} MB",
             f"Raise --memory-limit to {megabytes}MB or more",
         )
+
+    def _table(self, table: int, columns: Collection[str] | None) -> pl.DataFrame:
+        (events,) = self._buffer.get(table, None if columns is None else {"run", *columns})
+        return events.filter(~pl.col("run").is_in(list(self._left_out))) if self._left_out else events
+
+    def _mask(self, runs: Ints) -> Mask:
+        mask = np.zeros(len(self.census.events), np.bool_)
+        mask[runs] = True
+        return mask
+
+
+def _with_scope(events: pl.DataFrame, scope: Ints | None, runs: Ints, lengths: Ints) -> pl.DataFrame:
+    if scope is None:
+        return events
+    return events.with_columns(
+        scope=pl.Series(scope.take(runs).repeat(lengths)).cast(pl.UInt32, strict=False)
+    )
 
 
 class _Waiting:
