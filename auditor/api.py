@@ -8,6 +8,7 @@ from auditor.config import Config
 from auditor.config.loading import load_config
 from auditor.core.report import Report
 from auditor.engine.audit import Audit
+from auditor.engine.spools import gathered
 from auditor.events.trace import Trace
 from auditor.sources import loading
 
@@ -33,7 +34,7 @@ def load(logs: Logs, config: Settings = None, **settings: object) -> Trace:
 def audit(logs: Logs, config: Settings = None, **settings: object) -> Report:
     """Check logs against the rules. Keywords override settings: `audit(path, isolation="read-committed")`."""
     chosen = load_config(config, **settings)
-    return Audit(chosen).of(_prepare(logs, chosen, digests=True))
+    return gathered(Audit(chosen).of(_prepare(logs, chosen, digests=True)), chosen)
 
 
 def causal_graph(

@@ -3,8 +3,8 @@
 from auditor.api import Logs, Settings, audit
 from auditor.core.report import Report
 from auditor.reports import text
-from auditor.reports.digest import problem_lines
 from auditor.reports.formats import Context
+from auditor.reports.phrases import problem_lines
 
 
 def assert_clean(logs: Logs, config: Settings = None, **settings: object) -> Report:

@@ -13,7 +13,7 @@ import click
 from auditor.core.errors import AuditorError, Problem
 from auditor.core.progress import Progress, silent
 from auditor.core.terminal import printable
-from auditor.reports.digest import problem_lines
+from auditor.reports.phrases import problem_lines
 from auditor.reports.writing import Document, pieces_of
 
 _QUIET_SECONDS = 1.0

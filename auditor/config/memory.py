@@ -12,7 +12,7 @@ from auditor.core.errors import AuditorError
 FIXED_BYTES = 450 << 20
 """The libraries, and the text that is being parsed."""
 _FINDING_BYTES, _EVIDENCE_BYTES = 1000, 500
-_LEAST_FOR_FINDINGS = 50 << 20
+_ALWAYS_ALLOWED = 50 << 20
 _SHARE = 0.75
 _ASSUMED_BYTES = 8 << 30
 
@@ -22,6 +22,22 @@ def memory_limit(config: Config) -> int:
     if config.memory_limit is not None:
         return byte_count(config.memory_limit)
     return int(_SHARE * min([_physical_memory(), *cgroup_limits(Path("/"))]))
+
+
+def usable_memory(config: Config) -> int:
+    """What the limit leaves for data."""
+    limit = memory_limit(config)
+    return max(limit - FIXED_BYTES, limit // 2)
+
+
+def require_memory(size: int, config: Config, what: str, otherwise: str) -> None:
+    """Refuse things that must be held together, if they take over half of what the limit leaves."""
+    needed, limit = 2 * size + FIXED_BYTES, memory_limit(config)
+    if size >= _ALWAYS_ALLOWED and needed >= limit:
+        raise AuditorError(
+            f"{what} don't fit in the memory limit of {limit / 1e6:,.0f} MB. "
+            f"Raise --memory-limit to over {needed // 10**6 + 1}MB, {otherwise}"
+        )
 
 
 def _physical_memory() -> int:
@@ -53,13 +69,5 @@ class RoomForFindings:
     def take(self, findings: int, events: int) -> None:
         self._findings += findings
         self._bytes += findings * _FINDING_BYTES + events * _EVIDENCE_BYTES
-        if self._bytes < _LEAST_FOR_FINDINGS or 2 * self._bytes + FIXED_BYTES < (
-            limit := memory_limit(self._config)
-        ):
-            return
-        raise AuditorError(
-            f"{self._findings:,} findings or more don't fit in the memory limit of {limit / 1e6:,.0f} "
-            "MB. Raise "
-            f"--memory-limit to over {(2 * self._bytes + FIXED_BYTES) // 10**6 + 1}MB, or check fewer "
-            "rules with --select"
-        )
+        what = f"{self._findings:,} findings or more"
+        require_memory(self._bytes, self._config, what, "or check fewer rules with --select")

@@ -1,5 +1,6 @@
 """The result of an audit. These structs are the JSON report, field for field."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
@@ -179,8 +180,8 @@ class Gone(msgspec.Struct, frozen=True):
 class Comparison(msgspec.Struct, frozen=True):
     """The findings against a baseline report. Only `new` ones count towards the verdict."""
 
-    new: list[str]
-    known: list[str]
+    new: Sequence[str]
+    known: Sequence[str]
     gone: list[Gone]
     match: Literal["signature", "id"] = "id"
     unchecked: list[Signature] = []
@@ -212,11 +213,12 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     summary: Summary
     # Always written, as a factory other than `list` is never omitted, but older reports are valid without it.
     signatures: list[Signature] = msgspec.field(default_factory=lambda: [])
-    findings: list[Finding]
-    suspects: list[Suspect]
+    # `auditor.audit` gives lists. Inside `auditor check`, each `Sequence` may be on disk.
+    findings: Sequence[Finding]
+    suspects: Sequence[Suspect]
     coverage: Coverage
     problems: list[Problem]
-    suppressed: list[Suppressed] = []
+    suppressed: Sequence[Suppressed] = []
     baseline: Comparison | None = None
     levels: list[Levels] = []
 

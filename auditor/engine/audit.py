@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import polars as pl
 
 from auditor.config import Config
-from auditor.config.memory import RoomForFindings
 from auditor.core.progress import Progress, silent
 from auditor.core.report import Report
 from auditor.engine.coverage import Tally, tally_of
@@ -58,6 +57,7 @@ class Audit:
 
     @_without_cycle_collection()
     def of(self, trace: Trace, progress: Progress = silent) -> Report:
+        """The report's long lists may be on disk: see `spools.gathered`."""
         progress("auditing", 0, trace.height)
         surveyed = survey_of(trace, self._config)
         whole = Outcome(
@@ -69,11 +69,10 @@ class Audit:
                 end=surveyed.export.end,
             ),
         )
-        room = RoomForFindings(self._config)
-        for outcome in map_parts(audit_part, trace, self._config):
-            room.take(
-                len(outcome.findings), sum(len(each.evidence) + len(each.cycle) for each in outcome.findings)
-            )
-            whole.add(outcome)
-            progress("auditing", whole.tally.events, trace.height)
-        return self._judge.report(whole, trace)
+
+        def outcomes() -> Iterator[Outcome]:
+            for outcome in map_parts(audit_part, trace, self._config):
+                yield outcome
+                progress("auditing", whole.tally.events, trace.height)
+
+        return self._judge.report(whole, outcomes(), trace)

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +12,11 @@ import msgspec
 import polars as pl
 from msgspec.structs import replace
 
+from auditor.config import Config
 from auditor.core.errors import AuditorError
-from auditor.core.report import Comparison, Finding, Gone, Signature
+from auditor.core.report import Comparison, Finding, Gone, Signature, Suppressed
+from auditor.engine.hashes import Hashes
+from auditor.engine.spools import IDS, Spool
 from auditor.events.trace import Trace
 
 Stored = TypeVar("Stored")
@@ -58,7 +61,7 @@ class Reach:
     trace: Trace
     rules: Collection[str]
     """Those that were checked in full."""
-    context: Collection[str]
+    context: pl.Series | None
     """Runs that were read but aren't reported."""
 
     def has_run(self, run: str) -> bool:
@@ -75,16 +78,16 @@ class Reach:
         return self._names[names].str.contains(f"(?s){words}").any()
 
     @cached_property
-    def _runs(self) -> set[str]:
-        return set(self._names["runs"].to_list())
+    def _runs(self) -> Hashes:
+        return Hashes(self._names["runs"])
 
     @cached_property
     def _names(self) -> dict[str, pl.Series]:
         columns = {"runs": ("run",), "roles": ("branch", "agent"), "keys": ("key",)}
         found = {names: [pl.Series(dtype=pl.String)] for names in columns}
-        context = pl.Series(list(self.context), dtype=pl.String).implode()
+        is_context = self.context is not None and pl.col("run").cast(pl.String).is_in(self.context.implode())
         for part in self.trace.store.tables(["branch", "agent", "key"]):
-            events = part.filter(~pl.col("run").cast(pl.String).is_in(context)) if self.context else part
+            events = part.remove(is_context)
             for names, sources in columns.items():
                 found[names] += [
                     events[source].unique().cast(pl.String) for source in sources if source in events
@@ -96,52 +99,66 @@ class Baseline:
     def __init__(self, path: Path, match: Literal["signature", "id"]) -> None:
         stored = read_report(path, _Stored, "the baseline")
         carried = stored.baseline.unchecked if stored.baseline else []
-        self._findings = {known.id: known for known in stored.findings}
-        self._signatures = {each.name: each for each in (*carried, *stored.signatures)}
-        has_only_ids = stored.findings and not stored.signatures
-        self._match: Literal["signature", "id"] = "id" if has_only_ids else match
+        self.signatures = {each.name: each for each in (*carried, *stored.signatures)}
+        self.by_id = match == "id" or bool(stored.findings and not stored.signatures)
+        examples = {each.example for each in self.signatures.values()}
+        self.findings = {known.id: known for known in stored.findings if self.by_id or known.id in examples}
 
-    def compare(self, kept: Sequence[Finding], suppressed: Sequence[Finding], reach: Reach) -> Comparison:
-        by_id = self._match == "id"
-        old: Callable[[Finding], _Known | Signature | None] = (
-            (lambda finding: self._findings.get(finding.id))
-            if by_id
-            else (lambda finding: self._signatures.get(finding.signature))
+
+class Comparer:
+    """Compares one audit with the baseline. Ask `is_new` of each finding in turn, and then for the rest."""
+
+    def __init__(self, baseline: Baseline, config: Config) -> None:
+        self._baseline = baseline
+        self._new, self._known = Spool(IDS, config), Spool(IDS, config)
+        self._new_signatures = set[str]()
+        self._missing_signatures, self._missing_findings = dict(baseline.signatures), dict(baseline.findings)
+
+    def is_new(self, finding: Finding) -> bool:
+        baseline = self._baseline
+        old = (
+            baseline.findings.get(finding.id)
+            if baseline.by_id
+            else baseline.signatures.get(finding.signature)
         )
-        new, known = list[str](), list[str]()
-        for finding in kept:
-            # A warning never failed the job, so it is news when it becomes an error.
-            before = old(finding)
-            is_new = before is None or (before.severity == "warning" and finding.severity == "error")
-            (new if is_new else known).append(finding.id)
+        # A warning never failed the job, so it is news when it becomes an error.
+        is_new = old is None or (old.severity == "warning" and finding.severity == "error")
+        if is_new:
+            self._new_signatures.add(finding.signature)
+        (self._new if is_new else self._known).add(finding.id)
+        self._cross_off(finding)
+        return is_new
 
-        names = {finding.signature for findings in (kept, suppressed) for finding in findings}
-        gone, unchecked = list[Gone](), list[Signature]()
-        for each in self._signatures.values():
-            if each.name in names:
-                continue
+    def comparison(self, suppressed: Iterable[Suppressed], reach: Reach) -> Comparison:
+        for accepted in suppressed:
+            self._cross_off(accepted.finding)
+        new, known, gone, unchecked = self._new.close(), self._known.close(), list[Gone](), list[Signature]()
+        for each in self._missing_signatures.values():
             if each.rule in reach.rules and reach.has_place_for(each):
-                example = self._findings.get(each.example, _Known(each.example))
+                example = self._baseline.findings.get(each.example, _Known(each.example))
                 gone.append(Gone(example.id, each.rule, example.run, example.branch, example.key, each.name))
             else:
                 unchecked.append(each)
-        if not by_id:
+        if not self._baseline.by_id:
             return Comparison(new, known, gone, "signature", unchecked)
 
-        ids = {*new, *known, *(finding.id for finding in suppressed)}
-        missing = [each for each in self._findings.values() if each.id not in ids]
         gone = [
             Gone(each.id, each.rule, each.run, each.branch, each.key)
-            for each in missing
+            for each in self._missing_findings.values()
             if each.rule in reach.rules and reach.has_run(each.run)
         ]
-        return Comparison(new, known, gone, "id", unchecked, len(missing) - len(gone))
+        return Comparison(new, known, gone, "id", unchecked, len(self._missing_findings) - len(gone))
 
-    def marked(self, signatures: Sequence[Signature], new: Collection[str]) -> list[Signature]:
-        """With their old counts, and those with a new finding first. `new` holds the names of these."""
-        counts = {name: old.findings for name, old in self._signatures.items()}
+    def marked(self, signatures: Sequence[Signature]) -> list[Signature]:
+        """With their old counts, and those with a new finding first."""
+        new = self._new_signatures
+        counts = {name: old.findings for name, old in self._baseline.signatures.items()}
         marked = (
             replace(each, status="new" if each.name in new else "known", before=counts.get(each.name))
             for each in signatures
         )
         return sorted(marked, key=lambda each: each.status == "known")
+
+    def _cross_off(self, finding: Finding) -> None:
+        self._missing_signatures.pop(finding.signature, None)
+        self._missing_findings.pop(finding.id, None)

@@ -1,14 +1,18 @@
 """Sets aside the findings that the settings accept."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from auditor.config import Config
 from auditor.config.patterns import pattern_regex
 from auditor.config.settings import Suppression
 from auditor.core.errors import AuditorError
-from auditor.core.report import Finding, Suppressed
+from auditor.core.report import Finding
+from auditor.engine.hashes import Hashes
+from auditor.engine.spools import FINDINGS, Spool
 
 # A cycle has no branch or key of its own. Without any one of its branches or keys it would be no cycle.
 _NAMES: dict[str, Callable[[Finding], Iterable[str | None]]] = {
@@ -35,30 +39,36 @@ class Suppressions:
     def __init__(self, suppressions: Sequence[Suppression]) -> None:
         self._reasons = [(_matcher(each), each.reason) for each in suppressions]
 
-    def split(self, findings: list[Finding]) -> tuple[list[Finding], list[Suppressed]]:
-        if not self._reasons:
-            return findings, []
-        kept, suppressed = [], []
-        for finding in findings:
-            for matches, reason in self._reasons:
-                if matches(finding):
-                    suppressed.append(Suppressed(finding, reason))
-                    break
-            else:
-                kept.append(finding)
-        return kept, suppressed
+    def reason_for(self, finding: Finding) -> str | None:
+        for matches, reason in self._reasons:
+            if matches(finding):
+                return reason
+        return None
 
 
-def with_present_causes(findings: list[Finding]) -> list[Finding]:
+def with_present_causes(findings: Iterable[Finding], config: Config) -> Sequence[Finding]:
     """Where a root cause is not among the findings, its first and most severe consequence takes its place."""
-    roots = {finding.id for finding in findings}
-    orphans = [finding for finding in findings if finding.cause not in roots]
-    if not orphans:
-        return findings
-    heirs: dict[str, str] = {}
-    for finding in sorted(orphans, key=lambda finding: finding.severity != "error"):
-        heirs.setdefault(finding.cause, finding.id)
-    return [replace(each, cause=heirs[each.cause]) if each.cause in heirs else each for each in findings]
+    spool, present, causes = Spool(FINDINGS, config), Hashes(), Hashes()
+    for finding in findings:
+        spool.add(finding)
+        present.add(finding.id)
+        if finding.id != finding.cause:
+            causes.add(finding.cause)
+    kept = spool.close()
+    return kept if causes <= present else spool.extend(_with_heirs(kept, present)).close()
+
+
+def _with_heirs(findings: Sequence[Finding], present: Hashes) -> Iterator[Finding]:
+    # The causes and the ids of the orphans that are errors, and of the others.
+    orphans = [(Hashes(), array("Q")) for _ in range(2)]
+    for finding in findings:
+        if finding.cause not in present:
+            causes, ids = orphans[finding.severity != "error"]
+            causes.add(finding.cause)
+            ids.append(int(finding.id, 16))
+    for finding in findings:
+        heirs = (ids[at] for causes, ids in orphans if (at := causes.first_place(finding.cause)) is not None)
+        yield finding if (heir := next(heirs, None)) is None else replace(finding, cause=f"{heir:016x}")
 
 
 def _matcher(suppression: Suppression) -> Callable[[Finding], bool]:

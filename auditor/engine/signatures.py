@@ -5,15 +5,16 @@ log would change from night to night. Baselines store signatures, so a change he
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from auditor.config.patterns import pattern_regex
 from auditor.core.report import Finding, Signature
+from auditor.engine.hashes import Hashes
 
 _RACES = {
     "lost-update",
@@ -69,45 +70,42 @@ class _Parts(NamedTuple):
 
 
 class Signer:
-    """`key_patterns` are the user's, and the first that fits a key wins over what would be inferred."""
+    """Sets the signature of findings in place: first `sign_races` on all of them, then `sign` on each.
+
+    `key_patterns` are the user's, and the first that fits a key wins over what would be inferred.
+    """
 
     def __init__(self, key_patterns: Sequence[str] = ()) -> None:
         self._stated = [(re.compile(pattern_regex(each)).match, each) for each in key_patterns]
-        self._parts: dict[str, _Parts] = {}
+        self.named: dict[str, tuple[list[str], list[str]]] = {}
+        """The roles and the patterns of each signature."""
+        self._races = Hashes()
         # Names are many and their shapes few, so only the blanking of ids is done for each name.
         role_of_shape, self._inferred = cache(_role), cache(_pattern)
         self._role = lru_cache(1024)(lambda name: role_of_shape(_shape(name)))
-        self._pattern, self._shared = lru_cache(1024)(self._find_pattern), cache(_Parts)
+        self._pattern = lru_cache(1024)(self._find_pattern)
+        self._name, self._as_race = cache(self._find_name), cache(_Parts.as_race)
 
-    def sign(self, findings: Sequence[Finding]) -> list[Finding]:
-        as_race, name = cache(_Parts.as_race), cache(_Parts.name)
-        all_parts = [self._parts_of(finding) for finding in findings]
-        # What else a race breaks between the same two, such as the stale read of a lost update, is as mutual.
-        races = {
-            (finding.cause, as_race(parts).roles)
-            for finding, parts in zip(findings, all_parts, strict=True)
-            if finding.rule in _RACES
-        }
-        signed = []
-        for finding, own in zip(findings, all_parts, strict=True):
-            parts = race if (finding.cause, (race := as_race(own)).roles) in races else own
-            self._parts[signature := name(parts)] = parts
-            signed.append(replace(finding, signature=signature))
-        return signed
-
-    def summarise(self, findings: Sequence[Finding]) -> list[Signature]:
-        """Of findings that this has signed: the most severe first, then the most frequent."""
-        groups: dict[str, _Group] = {}
+    def sign_races(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            if (group := groups.get(finding.signature)) is None:
-                group = groups[finding.signature] = _Group(finding)
-            group.add(finding)
-        wanted = {group.example.cause for group in groups.values()}
-        roots = {finding.id: finding.signature for finding in findings if finding.id in wanted}
-        return sorted(
-            (group.summary(self._parts[name], roots) for name, group in groups.items()),
-            key=lambda each: (each.severity != "error", not each.undecided, -each.findings, each.name),
-        )
+            if finding.rule in _RACES:
+                race = self._as_race(self._parts_of(finding))
+                self._races.add((finding.cause, race.roles))
+                force_setattr(finding, "signature", self._name(race))
+
+    def sign(self, finding: Finding) -> None:
+        if finding.rule in _RACES:
+            return
+        race = self._as_race(own := self._parts_of(finding))
+        # What else a race breaks between the same two, such as the stale read of a lost update, is as mutual.
+        is_mutual = own.culprits and (finding.cause, race.roles) in self._races
+        force_setattr(finding, "signature", self._name(race if is_mutual else own))
+
+    def _find_name(self, parts: _Parts) -> str:
+        name, lists = parts.name(), (sorted(parts.roles | parts.culprits), sorted(parts.patterns))
+        # A role with a comma can spell the name of two, and which came first depends on the split into parts.
+        self.named[name] = min(self.named.get(name, lists), lists)
+        return name
 
     def _parts_of(self, finding: Finding) -> _Parts:
         role, branch, key = self._role, finding.branch, finding.key
@@ -124,7 +122,7 @@ class Signer:
         else:
             branches, culprits = [] if branch is None else [own], _culprits(finding)
             patterns = [] if key is None else [self._pattern(key, is_tool)]
-        return self._shared(
+        return _Parts(
             finding.rule,
             finding.anomaly,
             frozenset([role(agents.get(each, each[1])) for each in branches]),
@@ -139,27 +137,64 @@ class Signer:
         return self._inferred(_shape(key), is_tool)
 
 
+class Totals:
+    """Adds up signed findings by signature. Those of a run come together."""
+
+    def __init__(self, signer: Signer) -> None:
+        self._named, self._groups = signer.named, dict[str, _Group]()
+
+    def add(self, finding: Finding) -> None:
+        if (group := self._groups.get(finding.signature)) is None:
+            group = self._groups[finding.signature] = _Group(finding)
+        group.add(finding)
+
+    def signatures(self, findings: Iterable[Finding]) -> list[Signature]:
+        """The most severe first, then the most frequent. `findings` are those that were added."""
+        wanted = {group.example.cause for group in self._groups.values() if not group.causes}
+        roots: dict[str, str] = {}
+        for finding in findings:
+            if len(roots) == len(wanted):
+                break
+            if finding.id in wanted:
+                roots.setdefault(finding.id, finding.signature)
+        return sorted(
+            (group.summary(*self._named[name], roots) for name, group in self._groups.items()),
+            key=lambda each: (each.severity != "error", not each.undecided, -each.findings, each.name),
+        )
+
+
 class _Group:
-    """The findings of one signature, added up in one pass."""
+    """The findings of one signature."""
 
     def __init__(self, first: Finding) -> None:
-        self.example = first
-        self._findings = self._causes = 0
-        self._runs, self._keys, self._times = set[str](), set[str | None](), list[int]()
+        self._take_as_example(first)
+        self._findings = self.causes = self._runs = 0
+        self._keys = Hashes([None])
+        self._run: str | None = None
+        self._first: int | None = None
+        self._last: int | None = None
 
     def add(self, finding: Finding) -> None:
         self._findings += 1
-        self._causes += finding.id == finding.cause
-        self._runs.add(finding.run)
+        self.causes += finding.id == finding.cause
+        self._runs += finding.run != self._run
+        self._run = finding.run
         self._keys.add(finding.key)
         for edge in finding.cycle:
             self._keys.add(edge.key)
         if (time := finding.ts) is not None:
-            self._times.append(time)
-        if _rank(finding) < _rank(self.example):
-            self.example = finding
+            if self._first is None or time < self._first:
+                self._first = time
+            if self._last is None or time > self._last:
+                self._last = time
+        if _rank(finding) < self._rank:
+            self._take_as_example(finding)
 
-    def summary(self, parts: _Parts, roots: dict[str, str]) -> Signature:
+    def _take_as_example(self, finding: Finding) -> None:
+        self.example = replace(finding, message="", evidence=[], affected=[], cycle=[])
+        self._rank = _rank(finding)
+
+    def summary(self, roles: list[str], patterns: list[str], roots: dict[str, str]) -> Signature:
         example = self.example
         return Signature(
             name=example.signature,
@@ -167,16 +202,16 @@ class _Group:
             kind=example.kind,
             severity=example.severity,
             undecided=example.undecided,
-            roles=sorted(parts.roles | parts.culprits),
-            keys=sorted(parts.patterns),
+            roles=roles,
+            keys=patterns,
             findings=self._findings,
-            causes=self._causes,
-            runs=len(self._runs),
-            records=len(self._keys) - (None in self._keys),
-            first_seen=min(self._times, default=None),
-            last_seen=max(self._times, default=None),
+            causes=self.causes,
+            runs=self._runs,
+            records=len(self._keys) - 1,  # All but `None`.
+            first_seen=self._first,
+            last_seen=self._last,
             example=example.id,
-            follows=None if self._causes else roots.get(example.cause),
+            follows=None if self.causes else roots.get(example.cause),
         )
 
 

@@ -11,6 +11,8 @@ import polars as pl
 from auditor.config import Config
 from auditor.core.errors import AuditorError
 from auditor.core.report import Finding, Gap
+from auditor.engine.coverage import Tally
+from auditor.engine.hashes import Hashes
 from auditor.engine.outcome import Outcome
 from auditor.events.table import SCHEMA
 from auditor.events.trace import Trace
@@ -39,34 +41,45 @@ class Window:
             raise AuditorError(f"since ({config.since}) is not before until ({config.until}). Swap them")
         return window
 
-    def narrow(self, whole: Outcome, trace: Trace) -> set[str]:
-        """Keep what was found in the runs that overlap the window, and give the names of the others.
 
-        A run that crosses midnight is in both days. In only one, a fault on its other side could be missed.
-        """
+class ChosenRuns:
+    """Those that overlap the window.
+
+    A run that crosses midnight is in both days. In only one, a fault on its other side could be missed.
+    """
+
+    def __init__(self, window: Window, trace: Trace) -> None:
         runs = _spans(trace)
-        is_outside = ((pl.col("end") < self.since) | (pl.col("start") >= self.until)).fill_null(False)
-        others, chosen = runs.filter(is_outside), runs.filter(~is_outside)
-        outside = set(others["run"].to_list())
-        whole.findings = [each for each in whole.findings if not {each.run, _last_run(each)} <= outside]
-        whole.suspects = [each for each in whole.suspects if each.run not in outside]
-        whole.levels = [each for each in whole.levels if each.run not in outside]
+        is_outside = ((pl.col("end") < window.since) | (pl.col("start") >= window.until)).fill_null(False)
+        self.context = runs.filter(is_outside)["run"]
+        """The names of the others."""
+        self._window, self._outside = window, Hashes(self.context)
+        self._chosen = runs.filter(~is_outside).drop("run")
 
-        tally = whole.tally
+    def narrow(self, outcome: Outcome) -> Outcome:
+        outside = self._outside
+        outcome.findings = [
+            each for each in outcome.findings if each.run not in outside or _last_run(each) not in outside
+        ]
+        outcome.suspects = [each for each in outcome.suspects if each.run not in outside]
+        outcome.levels = [each for each in outcome.levels if each.run not in outside]
+        return outcome
+
+    def recount(self, tally: Tally) -> None:
+        chosen = self._chosen
         tally.runs = min(tally.runs, chosen.height)
         tally.events = min(tally.events, int(chosen["events"].sum()))
         tally.idle_runs = min(tally.idle_runs, tally.runs, chosen.height - int(chosen["is_busy"].sum()))
         start, end = chosen.select(pl.col("start").min(), pl.col("end").max()).row(0)
-        tally.start = None if start is None else max(start, self.since)
-        tally.end = None if end is None else min(end, self.until)
-        tally.skipped["runs outside the chosen times, which are only context"] += others.height
+        tally.start = None if start is None else max(start, self._window.since)
+        tally.end = None if end is None else min(end, self._window.until)
+        tally.skipped["runs outside the chosen times, which are only context"] += len(self.context)
         if chosen.is_empty():
             fix = "Check --since and --until. A time without a zone is in UTC"
             tally.gaps.append(Gap("no run falls within the chosen times", fix, inconclusive=True))
         elif untimed := chosen["start"].null_count():
             missing = "runs have no times, and so are reported whatever the chosen times"
             tally.gaps.append(Gap(missing, "Log a `ts` on events", count=untimed))
-        return outside
 
 
 def _spans(trace: Trace) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """What the HTML report draws for each finding: lanes, events and arrows."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +10,7 @@ from msgspec.structs import force_setattr
 
 from auditor.columns.arrays import Rows
 from auditor.config import Config
-from auditor.core.report import Evidence, Finding, Suspect
+from auditor.core.report import Evidence, Finding
 from auditor.core.vocabulary import Fate
 from auditor.engine.derivation import derive_facts
 from auditor.engine.scopes import scope_parts
@@ -73,11 +73,10 @@ def scenes(
     trace: Trace,
     config: Config,
     findings: Sequence[Finding],
-    suspects: Collection[Suspect],
+    suspected: Container[tuple[str, str]],
     show_values: bool,
 ) -> list[Scene]:
-    """A scene for each of these findings, which an audit of this trace made."""
-    suspected = {(suspect.run, suspect.branch) for suspect in suspects}
+    """For findings of this trace, a scene each. `suspected` has the run and branch of each suspect."""
     by_place: dict[int, Scene] = {}
     # Part by part, since the runs with findings may not fit in memory together.
     for part in scope_parts(trace, config, {finding.run for finding in findings}):
@@ -120,7 +119,9 @@ def _foci(facts: Facts, findings: Collection[Finding]) -> Iterator[Focus]:
 class _Stage:
     """Fetches the events and lanes of many scenes from the columns at once."""
 
-    def __init__(self, facts: Facts, rows: Rows, suspected: set[tuple[str, str]], show_values: bool) -> None:
+    def __init__(
+        self, facts: Facts, rows: Rows, suspected: Container[tuple[str, str]], show_values: bool
+    ) -> None:
         events = annotated(facts, rows)
         said = verb(facts)
         for event in events:

@@ -1,91 +1,20 @@
 """What the reports have in common: their sentences, and how they order and fold findings."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable
 
-from auditor.core.errors import Problem
 from auditor.core.report import Evidence, Finding, Gap, Gone, Levels, Report, Signature
-from auditor.core.terminal import printable
 from auditor.core.wording import count, listing
-
-if TYPE_CHECKING:
-    from auditor.rules.kind import Words
-    from auditor.rules.rule import Rule
+from auditor.engine.kinds import KINDS, all_rules
+from auditor.reports.choosing import undecided
+from auditor.reports.phrases import action, clock, plain
+from auditor.rules.kind import Words
+from auditor.rules.rule import Rule
 
 _MOST_HISTORIES = 100
 _MOST_UNDECIDED = 20
-_YEAR = 365 * 86_400 * 10**9
-LONGEST_TEXT = 2000
 MOST_EVENTS = 100
 """Of one finding. It is also the most locations that GitHub shows for an alert."""
-
-
-class Cause(NamedTuple):
-    """One fault: the finding that leads its story, and those that follow from it."""
-
-    root: Finding
-    consequences: list[Finding]
-
-
-def by_cause(findings: Sequence[Finding]) -> list[Cause]:
-    """In the order of each cause's first finding. Where a root isn't among the findings, that one leads."""
-    # Two files with the same events give the same ids, so a root in the finding's own run comes first.
-    roots = {(each.run, each.id): each for each in findings if each.id == each.cause}
-    elsewhere = {each.id: each for each in roots.values()}
-    causes: dict[int, Cause] = {}
-    for finding in findings:
-        root = finding
-        if finding.id != finding.cause:
-            root = roots.get((finding.run, finding.cause)) or elsewhere.setdefault(finding.cause, finding)
-        if (cause := causes.get(id(root))) is None:
-            cause = causes[id(root)] = Cause(root, [])
-        if finding is not root:
-            cause.consequences.append(finding)
-    return list(causes.values())
-
-
-def known_ids(report: Report) -> set[str]:
-    return set(report.baseline.known) if report.baseline else set()
-
-
-def by_urgency(report: Report) -> list[Finding]:
-    """So that a report that is cut short keeps what matters.
-
-    New before known; errors, then undecided findings, then warnings; one of each signature before the rest.
-    """
-    known, seen = known_ids(report), set[str]()
-    ranks: list[list[Finding]] = [[] for _ in range(12)]
-    for finding in report.findings:
-        ranks[6 * (finding.id in known) + 2 * _urgency(finding) + (finding.signature in seen)].append(finding)
-        seen.add(finding.signature)
-    return [finding for rank in ranks for finding in rank]
-
-
-def causes_to_tell(report: Report, limit: int) -> tuple[list[Cause], int]:
-    """The new causes, or if they are too many an example of each signature; and how many are left out."""
-    known = known_ids(report)
-    news = [each for each in report.findings if each.id not in known] if known else report.findings
-    # Where a root is known, its first new consequence leads.
-    orphans = {each.cause: each for each in reversed(news) if each.cause in known}
-    roots = [each for each in news if each.id == each.cause or orphans.get(each.cause) is each]
-    chosen = roots
-    if len(roots) > limit:
-        firsts = {(each.signature, each.severity): each for each in reversed(roots)}
-        places = {signature.name: place for place, signature in enumerate(report.signatures)}
-        turns, ranked = Counter[str](), list[tuple[int, int, int, Finding]]()
-        for root in sorted(firsts.values(), key=lambda each: places[each.signature]):
-            turns[root.rule] += 1  # Each rule gets a turn before any gets a second.
-            ranked.append((_urgency(root), turns[root.rule], len(ranked), root))
-        chosen = [root for *_, root in sorted(ranked)[:limit]]
-    wanted = {root.cause for root in chosen}
-    causes = {id(cause.root): cause for cause in by_cause([each for each in news if each.cause in wanted])}
-    return [causes[id(root)] for root in sorted(chosen, key=_urgency)], len(roots) - len(chosen)
-
-
-def _urgency(finding: Finding) -> int:
-    return 0 if finding.severity == "error" else 1 if finding.undecided else 2
 
 
 def signature_tree(report: Report) -> list[tuple[Signature, list[Signature]]]:
@@ -97,30 +26,13 @@ def signature_tree(report: Report) -> list[tuple[Signature, list[Signature]]]:
     return list(tree.values())
 
 
-def plain(text: str, limit: int = LONGEST_TEXT) -> str:
-    """One printable line of bounded length, which is also valid in XML."""
-    return printable(text if len(text) <= limit else text[:limit] + "…")
-
-
-def words_of(kind: str) -> "Words":
-    from auditor.engine.kinds import KINDS
-
+def words_of(kind: str) -> Words:
     return KINDS[kind].words
 
 
-def rule_of(finding: Finding | Signature) -> "Rule":
+def rule_of(finding: Finding | Signature) -> Rule:
     """In the words of the kind of log that it was found in."""
-    from auditor.engine.kinds import all_rules
-
     return all_rules(finding.kind)[finding.rule]
-
-
-def clock(ts: int, timespec: str = "milliseconds") -> str:
-    """`2026-03-02 04:10:07.250Z`. A time in 1970 was counted from the log's start: `7.250s`."""
-    if 0 <= ts < _YEAR:
-        return f"{ts / 1e9:,.3f}s"
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ts // 1000)
-    return moment.isoformat(" ", timespec).replace("+00:00", "Z")
 
 
 def headline(report: Report) -> str:
@@ -149,32 +61,16 @@ def _caveat(report: Report) -> str:
         return ""
     caveat = "" if report.is_complete else "The input is not enough to prove the runs clean. "
     if unsettled := undecided(report):
-        rules = listing(list(dict.fromkeys(finding.rule for finding in unsettled)), 3)
-        caveat += f"The log can't settle {count(len(unsettled), 'possible error')} ({rules}). "
+        rules = listing(list(dict.fromkeys(finding.rule for finding, _ in unsettled)), 3)
+        errors = count(sum(total for _, total in unsettled), "possible error")
+        caveat += f"The log can't settle {errors} ({rules}). "
     return caveat
 
 
-def undecided(report: Report) -> list[Finding]:
-    """The possible errors that stand in the way of `clean`."""
-    possible = [finding for finding in report.findings if finding.undecided]
-    known = known_ids(report) if possible else set()
-    return [finding for finding in possible if finding.id not in known]
-
-
-def problem_lines(problems: Sequence[Problem], limit: int = 20) -> list[str]:
-    lines = [printable(str(problem)) for problem in problems[:limit]]
-    if len(problems) > limit:
-        lines.append(f"… and {len(problems) - limit:,} more; `auditor validate` lists them")
-    return lines
-
-
 def why_inconclusive(report: Report) -> list[str]:
-    unsettled = undecided(report)
-    totals = Counter(finding.signature for finding in unsettled)
-    examples = {finding.signature: finding for finding in reversed(unsettled)}
     return blocking_gaps(report) + [
-        f"Undecided: {name} ({count(total, 'possible error')}). {examples[name].message}"
-        for name, total in totals.most_common(_MOST_UNDECIDED)
+        f"Undecided: {first.signature} ({count(total, 'possible error')}). {first.message}"
+        for first, total in sorted(undecided(report), key=lambda each: -each[1])[:_MOST_UNDECIDED]
     ]
 
 
@@ -301,18 +197,6 @@ def actor(event: Evidence, finding: Finding) -> str:
     if event.run != finding.run:
         who += f" in {words_of(finding.kind).run} {plain(event.run, 100)}"
     return who
-
-
-def action(event: Evidence, show_values: bool) -> str:
-    """What an event did, such as `write stock v3 = 7`."""
-    words = [event.op]
-    if event.key is not None:
-        words.append(event.key)
-    if event.version is not None:
-        words.append(f"v{event.version}" if isinstance(event.version, int) else f"@{event.version}")
-    if show_values and event.value is not None:
-        words.append(f"= {event.value}")
-    return " ".join(plain(word, 200) for word in words)
 
 
 def event_line(event: Evidence, finding: Finding, show_values: bool) -> str:

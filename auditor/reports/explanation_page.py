@@ -10,8 +10,8 @@ import msgspec
 
 from auditor.core.report import Evidence
 from auditor.core.terminal import printable
-from auditor.reports.digest import action, clock
 from auditor.reports.page import Page
+from auditor.reports.phrases import action, clock
 
 if TYPE_CHECKING:
     from auditor.postmortem.damage import Repair

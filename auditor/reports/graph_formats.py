@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from auditor.core.terminal import printable
-from auditor.reports.digest import clock
+from auditor.reports.phrases import clock
 from auditor.reports.writing import Output
 
 if TYPE_CHECKING:

@@ -4,9 +4,8 @@ import gzip
 import html
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from hashlib import sha256
-from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from string import Template
@@ -17,8 +16,10 @@ from msgspec.structs import asdict, replace
 
 from auditor.core.report import Finding, Report, Signature
 from auditor.core.wording import count
-from auditor.reports import digest
+from auditor.engine.hashes import Hashes
+from auditor.reports import choosing, digest
 from auditor.reports.formats import Context, Format
+from auditor.reports.phrases import plain, problem_lines
 
 MOST_FINDINGS = 10_000
 MOST_DATA_BYTES = 9_500_000
@@ -35,7 +36,7 @@ _SCRIPTS = ("elements.js", "filters.js", "timeline.js", "cycle.js", "finding.js"
 
 
 def render(report: Report, context: Context) -> str:
-    findings = digest.by_urgency(report)
+    findings = choosing.by_urgency(report, MOST_FINDINGS)
     style, script = _asset("page.css"), "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
@@ -54,17 +55,17 @@ def render(report: Report, context: Context) -> str:
 
 def _packed(report: Report, context: Context, findings: list[Finding]) -> str:
     """To fit, timelines go first and then findings, the least urgent first."""
-    shown = [_abridged(finding) for finding in findings[:MOST_FINDINGS]]
-    entries = _entries(report, findings[:MOST_FINDINGS], context.show_values)
+    shown = list(map(_abridged, findings))
+    suspects = Hashes((suspect.run, suspect.branch) for suspect in report.suspects)
+    entries = _entries(report, findings, suspects, context.show_values)
     scenes: Sequence[object] = []
     if context.audited and shown:
         from auditor.postmortem.timelines import scenes as make_scenes
 
-        scenes = make_scenes(*context.audited, shown, report.suspects, context.show_values)
+        scenes = make_scenes(*context.audited, shown, suspects, context.show_values)
     while True:
-        page = _overview(report, context, len(entries), len(scenes)) | _left_out(
-            report, findings, len(entries)
-        )
+        listed = findings[: len(entries)]
+        page = _overview(report, context, listed, len(scenes)) | _left_out(report, listed)
         drawn = [entry | {"scene": scene} for entry, scene in zip(entries, scenes, strict=False)]
         page["findings"] = drawn + entries[len(drawn) :]
         data = b64encode(gzip.compress(msgspec.json.encode(page), 4, mtime=0)).decode()
@@ -77,22 +78,22 @@ def _packed(report: Report, context: Context, findings: list[Finding]) -> str:
             scenes = scenes[: len(entries)]
 
 
-def _entries(report: Report, findings: list[Finding], show_values: bool) -> list[dict[str, Any]]:
-    known, uses, anchors = digest.known_ids(report), Counter[str](), {}
+def _entries(
+    report: Report, findings: list[Finding], suspects: Hashes, show_values: bool
+) -> list[dict[str, Any]]:
+    known, uses, anchors = choosing.known_ids(report), Counter[str](), {}
     for finding in findings:
         # Two files with the same events give the same id twice.
         uses[finding.id] += 1
         anchors[id(finding)] = finding.id if uses[finding.id] == 1 else f"{finding.id}-{uses[finding.id]}"
-    roots = {id(each): root for root, others in digest.by_cause(findings) for each in (root, *others)}
-    suspects = {(suspect.run, suspect.branch) for suspect in report.suspects}
     entries = []
-    for finding in findings:
+    for finding, root in zip(findings, choosing.roots_of(findings), strict=True):
         shown = _abridged(finding)
         tainted = [str(finding.branch)] * ((finding.run, finding.branch) in suspects) + finding.affected
         ends = [name for edge in finding.cycle for name in (edge.source, edge.target)]
         entry = asdict(replace(finding, affected=[])) | {
             "anchor": anchors[id(finding)],
-            "cause": anchors[id(roots[id(finding)])],
+            "cause": anchors[id(root)],
             "status": _status(report, finding, known),
             "evidence": [event if show_values else replace(event, value=None) for event in shown.evidence],
             "cycle": [replace(edge, evidence=[]) for edge in shown.cycle],
@@ -109,24 +110,36 @@ def _entries(report: Report, findings: list[Finding], show_values: bool) -> list
     return entries
 
 
-def _left_out(report: Report, findings: list[Finding], listed: int) -> dict[str, Any]:
+def _left_out(report: Report, listed: list[Finding]) -> dict[str, Any]:
     """The findings that don't fit, counted by all that filters ask of them but runs and branches."""
-    if listed == len(findings):
+    if len(listed) == len(report.findings):
         return {"left_out": [], "counted_keys": []}
-    known, keys = digest.known_ids(report), list(map(_keys, findings))
-    counted = dict(Counter(chain.from_iterable(keys)).most_common(MOST_COUNTED_KEYS))
-    totals = Counter(
-        (*_CHOICES(finding), _status(report, finding, known), tuple(filter(counted.__contains__, own)))
-        for finding, own in zip(findings[listed:], keys[listed:], strict=True)
+    known = choosing.known_ids(report)
+    common = Hashes(key for finding in report.findings for key in _keys(finding)).most_common(
+        MOST_COUNTED_KEYS
     )
+
+    def counted(findings: Iterable[Finding]) -> Counter[tuple[Any, ...]]:
+        return Counter(
+            (
+                *_CHOICES(each),
+                _status(report, each, known),
+                tuple(key for key in _keys(each) if key in common),
+            )
+            for each in findings
+        )
+
+    totals = counted(report.findings)
+    keys = list(dict.fromkeys(key for *_, own in totals for key in own))
+    totals -= counted(listed)
     groups = [
         dict(zip((*_CHOICE_NAMES, "status"), choices, strict=True)) | {"names": {"key": own}, "total": total}
         for (*choices, own), total in totals.items()
     ]
-    return {"left_out": groups, "counted_keys": list(counted)}
+    return {"left_out": groups, "counted_keys": keys}
 
 
-def _status(report: Report, finding: Finding, known: set[str]) -> str | None:
+def _status(report: Report, finding: Finding, known: Container[str]) -> str | None:
     return None if report.baseline is None else "known" if finding.id in known else "new"
 
 
@@ -150,9 +163,9 @@ def _abridged(finding: Finding) -> Finding:
     )
 
 
-def _overview(report: Report, context: Context, listed: int, drawn: int) -> dict[str, Any]:
-    summary, total = report.summary, len(report.findings)
-    examples = {(each.kind, each.rule): each for each in report.findings}
+def _overview(report: Report, context: Context, findings: list[Finding], drawn: int) -> dict[str, Any]:
+    summary, total, listed = report.summary, len(report.findings), len(findings)
+    examples = {(each.kind, each.rule): each for each in findings}
     rules = {f"{kind} {name}": digest.rule_of(each) for (kind, name), each in examples.items()}
     cards = [
         ("root causes", summary.causes, "error" if summary.errors else "warning"),
@@ -167,7 +180,7 @@ def _overview(report: Report, context: Context, listed: int, drawn: int) -> dict
         listed > drawn and f"The timelines of the last {count(listed - drawn, 'finding')}.",
         not context.show_values and "Logged values, which may be secrets. --show-values keeps them.",
     ]
-    problems = digest.problem_lines(report.problems, MOST_ITEMS - 1)
+    problems = problem_lines(report.problems, MOST_ITEMS - 1)
     return {
         "verdict": report.verdict,
         "total": total,
@@ -202,7 +215,7 @@ def _lists(by_heading: dict[str, list[str]]) -> list[tuple[str, list[str]]]:
 
 def _first(items: list[str], limit: int) -> list[str]:
     more = [f"… and {len(items) - limit:,} more"] if len(items) > limit else []
-    return [digest.plain(item, 1000) for item in items[:limit]] + more
+    return [plain(item, 1000) for item in items[:limit]] + more
 
 
 def _fallback(report: Report, findings: list[Finding]) -> str:
@@ -212,7 +225,7 @@ def _fallback(report: Report, findings: list[Finding]) -> str:
         for each in findings[:MOST_WITHOUT_SCRIPT]
     ]
     lists = (
-        digest.problem_lines(report.problems),
+        problem_lines(report.problems),
         digest.signature_notes(report.signatures),
         told,
         digest.coverage_notes(report),

@@ -1,6 +1,8 @@
 """The JSON report: the same bytes for the same input."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -8,21 +10,30 @@ from msgspec.structs import replace
 from auditor.core.report import Report
 from auditor.reports.formats import Context, Format
 
-_BATCH = 500
-_OPENING, _CLOSING = b'\n  "findings": [', b"\n  ]"
+_STAND_IN = re.compile(rb"(?<=\[)\n( +)null(?=\n)")
 
 
 def render(report: Report, context: Context) -> Iterator[bytes]:
-    """The findings go a batch at a time: all at once, their text would take several times their memory."""
-    if not report.findings:
-        yield _indented(report) + b"\n"
-        return
-    before, after = _indented(replace(report, findings=[])).split(_OPENING + b"]")
-    yield before + _OPENING
-    for start in range(0, len(report.findings), _BATCH):
-        batch = _indented({"findings": report.findings[start : start + _BATCH]})
-        yield b"," * (start > 0) + batch.removeprefix(b"{" + _OPENING).removesuffix(_CLOSING + b"\n}")
-    yield _CLOSING + after + b"\n"
+    """The long lists may be on disk, so they go an item at a time into the text of the rest."""
+    long_lists: list[Sequence[object]] = []
+
+    def stand_ins(struct: object, *fields: str) -> dict[str, Any]:
+        lists = {field: items for field in fields if (items := getattr(struct, field))}
+        long_lists.extend(lists.values())
+        return {field: [None] for field in lists}
+
+    outline = replace(report, **stand_ins(report, "findings", "suspects", "suppressed"))
+    if report.baseline:
+        outline = replace(
+            outline, baseline=replace(report.baseline, **stand_ins(report.baseline, "new", "known"))
+        )
+    opening, *rest = _STAND_IN.split(_indented(outline) + b"\n")
+    yield opening
+    for items, indent, after in zip(long_lists, rest[::2], rest[1::2], strict=True):
+        line = b"\n" + indent
+        for place, item in enumerate(items):
+            yield (b"," + line if place else line) + _indented(item).replace(b"\n", line)
+        yield after
 
 
 def _indented(value: object) -> bytes:

@@ -1,13 +1,14 @@
 """JUnit XML: a case for each finding, and one for each rule that found nothing."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import chain, islice
 from typing import Literal, NamedTuple
 
 from auditor.core.report import Finding, Report
-from auditor.reports import digest
+from auditor.reports import choosing, digest
 from auditor.reports.formats import Context, Format
+from auditor.reports.phrases import plain
 
 # GitLab refuses a file of 30 MB, or of 250,000 elements and attributes.
 MOST_FINDINGS = 10_000
@@ -43,32 +44,32 @@ def render(report: Report, context: Context) -> str:
     ElementTree.SubElement(properties, "property", name="verdict", value=report.verdict)
     for case in cases:
         element = ElementTree.SubElement(
-            suite, "testcase", classname=f"auditor.{case.group}", name=digest.plain(case.name), time="0"
+            suite, "testcase", classname=f"auditor.{case.group}", name=plain(case.name), time="0"
         )
         if case.file is not None:
-            element.set("file", digest.plain(case.file))
+            element.set("file", plain(case.file))
         if case.outcome != "passed":
-            outcome = ElementTree.SubElement(element, case.outcome, message=digest.plain(case.message))
-            outcome.text = case.details or digest.plain(case.message)
+            outcome = ElementTree.SubElement(element, case.outcome, message=plain(case.message))
+            outcome.text = case.details or plain(case.message)
     notes = [f"{report.verdict}: {digest.headline(report)}"]
     notes += [*digest.signature_notes(report.signatures[:MOST_LISTED]), *digest.coverage_notes(report)]
     notes += [f"Gone since the baseline: {note}" for note in digest.gone_notes(report)[:MOST_LISTED]]
-    ElementTree.SubElement(suite, "system-out").text = "\n".join(map(digest.plain, notes))
+    ElementTree.SubElement(suite, "system-out").text = "\n".join(map(plain, notes))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
 
 
 def _verdict_cases(report: Report) -> Iterator[_Case]:
     if report.problems:
-        details = "\n".join(digest.plain(str(problem)) for problem in report.problems[:MOST_LISTED])
+        details = "\n".join(plain(str(problem)) for problem in report.problems[:MOST_LISTED])
         yield _Case("audit", "the input is valid", "error", digest.headline(report), details)
     if report.verdict == "inconclusive":
         yield _Case("audit", "the audit is conclusive", "error", " ".join(digest.why_inconclusive(report)))
 
 
 def _within_limits(report: Report, context: Context) -> Iterator[_Case]:
-    known = digest.known_ids(report)
-    found = ((each, _excuse(each, report, known)) for each in digest.by_urgency(report))
+    known = choosing.known_ids(report)
+    found = ((each, _excuse(each, report, known)) for each in choosing.by_urgency(report, MOST_FINDINGS))
     suppressed = ((each.finding, f"suppressed: {each.reason}") for each in report.suppressed)
     left, budget = len(report.findings) + len(report.suppressed), MOST_BYTES
     for finding, excuse in islice(chain(found, suppressed), MOST_FINDINGS):
@@ -87,7 +88,7 @@ def _size_in_xml(text: str) -> int:
     return len(text.encode()) + 5 * sum(map(text.count, '&<>"'))
 
 
-def _excuse(finding: Finding, report: Report, known: set[str]) -> str | None:
+def _excuse(finding: Finding, report: Report, known: Container[str]) -> str | None:
     """Why a finding doesn't fail the audit."""
     if finding.id in known:
         return "known from the baseline"
@@ -102,7 +103,7 @@ def _finding_case(finding: Finding, excuse: str | None, show_values: bool) -> _C
         for event in finding.evidence[: digest.MOST_EVENTS]
     ]
     heading = f"{digest.standing(finding)}, {finding.certainty}: {finding.message}"
-    story = [*(digest.plain(line.rstrip()) for line in (heading, *events)), *digest.details(finding)]
+    story = [*(plain(line.rstrip()) for line in (heading, *events)), *digest.details(finding)]
     return _Case(
         finding.rule,
         f"{digest.title(finding)} [{finding.id}]",
@@ -116,7 +117,7 @@ def _finding_case(finding: Finding, excuse: str | None, show_values: bool) -> _C
 def _rule_cases(report: Report) -> Iterator[_Case]:
     """A rule passes only if all the input was audited and could have broken it."""
     coverage = report.coverage
-    broken = {each.rule for each in report.findings} | {each.finding.rule for each in report.suppressed}
+    broken = {each.rule for each in report.signatures} | {each.finding.rule for each in report.suppressed}
     doubts = {rule: f"checked only in part: {gap.missing}" for gap in coverage.gaps for rule in gap.rules}
     if report.verdict in ("invalid", "inconclusive"):
         doubts = dict.fromkeys(coverage.checked, f"nothing was found, but the audit is {report.verdict}")

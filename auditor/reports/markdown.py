@@ -6,8 +6,9 @@ from itertools import islice
 
 from auditor.core.report import Finding, Report, Signature
 from auditor.core.wording import count
-from auditor.reports import digest
+from auditor.reports import choosing, digest
 from auditor.reports.formats import Context, Format
+from auditor.reports.phrases import action, clock, plain
 
 # GitHub drops a step's whole summary if it passes 1 MiB. These bounds keep the page well below that.
 MOST_CAUSES = 20
@@ -15,7 +16,6 @@ CAUSES_BYTES = 500_000
 MOST_ITEMS = 50
 LIST_BYTES = 50_000
 MOST_EVENTS = 20
-MOST_CONSEQUENCES = 10
 
 _MARKS = {"clean": "✅", "violations": "❌", "invalid": "⛔", "inconclusive": "⚠️"}
 # Inline markup, HTML, entities, tables, maths, and whatever starts a block or a bare link.
@@ -56,7 +56,7 @@ def _signatures(report: Report) -> list[str]:
 def _signature_row(signature: Signature, follows: bool) -> dict[str, str]:
     return {
         "Status": signature.status or "",
-        "Signature": "↳ " * follows + digest.plain(signature.name, 300),
+        "Signature": "↳ " * follows + plain(signature.name, 300),
         "Severity": digest.standing(signature),
         "Findings": f"{signature.findings:,}",
         "Was": "" if signature.before is None else f"{signature.before:,}",
@@ -69,21 +69,21 @@ def _signature_row(signature: Signature, follows: bool) -> dict[str, str]:
 
 
 def _causes(report: Report, show_values: bool) -> list[str]:
-    causes, left_out = digest.causes_to_tell(report, MOST_CAUSES)
+    causes, left_out = choosing.causes_to_tell(report, MOST_CAUSES)
     stories = _take_within((_story(cause, show_values) for cause in causes), CAUSES_BYTES)
     if left_out := left_out + len(causes) - len(stories):
         stories.append(f"… and {count(left_out, 'more cause')}. The JSON report has them all.")
     return stories
 
 
-def _story(cause: digest.Cause, show_values: bool) -> str:
+def _story(cause: choosing.Cause, show_values: bool) -> str:
     root = cause.root
     rows = [
         {
             "Where": f"{event.file}:{event.line}",
             "When": _time(event.ts, "milliseconds"),
             digest.words_of(root.kind).branch.capitalize(): digest.actor(event, root),
-            "Event": digest.action(event, show_values),
+            "Event": action(event, show_values),
             "Its part": event.note,
         }
         for event in root.evidence[:MOST_EVENTS]
@@ -93,8 +93,8 @@ def _story(cause: digest.Cause, show_values: bool) -> str:
             dict.fromkeys(rows[0], "") | {"Where": f"… and {len(root.evidence) - MOST_EVENTS:,} more"}
         )
     lines = [f"- {_text(line)}" for line in digest.details(root)]
-    lines += map(_consequence, cause.consequences[:MOST_CONSEQUENCES])
-    if (left_out := len(cause.consequences) - MOST_CONSEQUENCES) > 0:
+    lines += map(_consequence, cause.consequences)
+    if left_out := cause.total - len(cause.consequences):
         lines.append(f"- … and {count(left_out, 'more consequence')}")
     return "\n\n".join(
         [
@@ -113,7 +113,7 @@ def _consequence(finding: Finding) -> str:
 
 
 def _time(ts: int | None, timespec: str) -> str:
-    return "" if ts is None else digest.clock(ts, timespec)
+    return "" if ts is None else clock(ts, timespec)
 
 
 def _section(heading: str, items: Sequence[str]) -> list[str]:
@@ -147,7 +147,7 @@ def _table(rows: list[dict[str, str]]) -> str:
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", digest.plain(text).strip())
+    return _MARKUP.sub(r"\\\g<0>", plain(text).strip())
 
 
 FORMAT = Format("markdown", (".md", ".markdown"), render, rb"## \S+ Audit: [a-z]+\r?\n")

@@ -3,6 +3,7 @@
 import gzip
 import os
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,8 +12,9 @@ import msgspec
 
 from auditor.core.report import Finding, Report
 from auditor.engine.kinds import all_rules
-from auditor.reports import digest
+from auditor.reports import choosing, digest
 from auditor.reports.formats import Context, Format
+from auditor.reports.phrases import plain
 from auditor.rules.rule import Rule
 
 Json = dict[str, Any]
@@ -34,12 +36,12 @@ _VERDICT_RULES = {
 
 def render(report: Report, context: Context) -> str:
     alerts = _verdict_results(report, context)
-    known = digest.known_ids(report)
-    results = [
-        _result(finding, context.show_values)
-        | ({"baselineState": "unchanged" if finding.id in known else "new"} if report.baseline else {})
-        for finding in digest.by_urgency(report)[: MOST_RESULTS - len(alerts)]
-    ]
+    known, results = choosing.known_ids(report), []
+    for finding in choosing.by_urgency(report, MOST_RESULTS - len(alerts)):
+        result = _result(finding, context.show_values)
+        if report.baseline:
+            result["baselineState"] = "unchanged" if finding.id in known else "new"
+        results.append(msgspec.Raw(msgspec.json.encode(result)))  # A fraction of the memory of its dicts.
     while True:
         log = msgspec.json.encode(_log(report, alerts, results))
         if not results or len(log) < MOST_GZIPPED_BYTES or len(gzip.compress(log, 1)) < MOST_GZIPPED_BYTES:
@@ -47,7 +49,7 @@ def render(report: Report, context: Context) -> str:
         del results[len(results) // 2 :]
 
 
-def _log(report: Report, alerts: list[Json], results: list[Json]) -> Json:
+def _log(report: Report, alerts: list[Json], results: list[msgspec.Raw]) -> Json:
     from importlib.metadata import version
 
     notifications = [{"level": "error", "message": alert["message"]} for alert in alerts]
@@ -72,14 +74,14 @@ def _log(report: Report, alerts: list[Json], results: list[Json]) -> Json:
         "coverage": report.coverage,
         # Not results: GitHub would open an alert for each, whatever its `suppressions` or `baselineState`.
         "suppressed": [
-            {"id": each.finding.id, "reason": each.reason} for each in report.suppressed[:MOST_RESULTS]
+            {"id": each.finding.id, "reason": each.reason} for each in islice(report.suppressed, MOST_RESULTS)
         ],
         "gone": [each.signature or each.id for each in gone[:MOST_RESULTS]],
     }
     run = {
         "tool": {"driver": {"name": "auditor", "version": version("trace-auditor"), "rules": rules}},
         "invocations": [invocation],
-        "results": alerts + results,
+        "results": [*alerts, *results],
         "properties": properties,
     }
     return {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
@@ -127,7 +129,7 @@ def _verdict_results(report: Report, context: Context) -> list[Json]:
     alerts = [("invalid-input", str(each), each.file, each.line) for each in report.problems[:MOST_PROBLEMS]]
     if report.verdict == "inconclusive":
         files = context.audited[0].files if context.audited else []
-        events = [digest.main_event(finding) for finding in digest.undecided(report)[:1]]
+        events = [digest.main_event(finding) for finding, _ in choosing.undecided(report)[:1]]
         file, line = (events[0].file, events[0].line) if events else (files[0] if files else ".", 1)
         alerts.append(("inconclusive-audit", " ".join(digest.why_inconclusive(report)), file, line))
     return [
@@ -154,7 +156,7 @@ def _uri(file: str, folder: str) -> str:
 
 def _message(*lines: str) -> Json:
     """In a SARIF message, `{0}` is a placeholder and `[text](target)` is a link."""
-    text = "\n".join(digest.plain(line) for line in lines if line)
+    text = "\n".join(plain(line) for line in lines if line)
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "\\]\\(")}
 
 

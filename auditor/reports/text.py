@@ -1,14 +1,16 @@
 """The report for someone on call: the bugs, a story for each cause, then what was and wasn't checked."""
 
 from collections import Counter
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from auditor.core.report import Evidence, Finding, Report, Signature
 from auditor.core.wording import count, listing
-from auditor.reports import digest
+from auditor.reports import choosing, digest
 from auditor.reports.formats import Context, Format
 from auditor.reports.page import SEVERITY_STYLES, Page, Piece
+from auditor.reports.phrases import action, clock, plain
 
 _MOST_SIGNATURES = 15
 _MOST_CAUSES = 8
@@ -28,7 +30,7 @@ def render(report: Report, context: Context) -> str:
     page = Page(context.width, context.colour)
     if report.summary.causes > 1 or report.baseline:
         _signatures(page, report)
-    causes, left_out = digest.causes_to_tell(report, _MOST_CAUSES)
+    causes, left_out = choosing.causes_to_tell(report, _MOST_CAUSES)
     for cause in causes:
         _story(page, cause)
     if left_out:
@@ -64,20 +66,20 @@ def _name(signature: Signature) -> list[Piece]:
     return [*status, (digest.standing(signature), SEVERITY_STYLES[signature.severity]), f" {signature.name}"]
 
 
-def _story(page: Page, cause: digest.Cause) -> None:
+def _story(page: Page, cause: choosing.Cause) -> None:
     root = cause.root
     page.line(*_heading(root))
-    page.paragraph(digest.plain(root.message), "  ")
+    page.paragraph(plain(root.message), "  ")
     _events(page, root)
     for finding in cause.consequences[:_MOST_CONSEQUENCES]:
         page.line(("  leads to ", "dim"), *_heading(finding))
-        page.paragraph(digest.plain(finding.message), "    ")
+        page.paragraph(plain(finding.message), "    ")
         if finding.evidence:
             event = digest.main_event(finding)
             page.line("      ", (f"{event.file}:{event.line}", "cyan"))
-    _more(page, len(cause.consequences) - _MOST_CONSEQUENCES, "more consequence", "  ")
-    if affected := dict.fromkeys(name for each in (root, *cause.consequences) for name in each.affected):
-        page.paragraph(listing(list(affected)), "  Also affected: ")
+    _more(page, cause.total - _MOST_CONSEQUENCES, "more consequence", "  ")
+    if affected := cause.affected:
+        page.paragraph(affected, "  Also affected: ")
     page.paragraph(digest.remedy(root), "  Remedy: ")
     page.line(("  Signature: ", "bold"), root.signature)
     page.gap()
@@ -98,11 +100,11 @@ def _events(page: Page, finding: Finding) -> None:
     has_commands = finding.kind == "worktrees"
     if has_commands:
         for spawn in (event for event in events if event.op == "spawn"):
-            task = f': "{digest.plain(spawn.value, _LONGEST_COMMAND)}"' if spawn.value else ""
+            task = f': "{plain(spawn.value, _LONGEST_COMMAND)}"' if spawn.value else ""
             page.line("    ", (spawn.branch, "bold"), f" {spawn.note}{task}")
         events = [replace(event, agent=None) for event in events if event.op != "spawn"]
     shown = events[:_MOST_LINES]
-    times = ["" if event.ts is None else digest.clock(event.ts) for event in shown]
+    times = ["" if event.ts is None else clock(event.ts) for event in shown]
     # A date that all the events share is said once.
     if len(days := {time[:11] for time in times if time}) == 1 and (day := days.pop()).endswith(" "):
         page.line((f"    on {day}(UTC)", "dim"))
@@ -118,13 +120,13 @@ def _events(page: Page, finding: Finding) -> None:
         )
         page.line("    ", (place, "cyan"), (when, "dim"), (who, "bold"), what, (event.note, "dim"))
         if has_commands and event.value:
-            page.line(f"      $ {digest.plain(event.value, _LONGEST_COMMAND)}")
+            page.line(f"      $ {plain(event.value, _LONGEST_COMMAND)}")
     _more(page, len(events) - len(shown), "more event", "    ")
 
 
 def _what(event: Evidence, with_value: bool) -> str:
-    value = f" = {digest.plain(event.value, 30)}" if with_value and event.value is not None else ""
-    return digest.action(event, show_values=False) + value
+    value = f" = {plain(event.value, 30)}" if with_value and event.value is not None else ""
+    return action(event, show_values=False) + value
 
 
 def _more(page: Page, left_out: int, noun: str, indent: str) -> None:
@@ -136,11 +138,11 @@ def _accounts(page: Page, report: Report) -> None:
     """Suspects, and the findings that were left out on purpose."""
     if report.suspects:
         words = digest.words_of(report.signatures[0].kind if report.signatures else "agents")
-        if len(runs := {suspect.run for suspect in report.suspects}) == 1:
-            page.paragraph(listing([suspect.branch for suspect in report.suspects]), "Suspects: ")
+        total, runs = len(report.suspects), sum(1 for _ in groupby(each.run for each in report.suspects))
+        if runs == 1:
+            page.paragraph(choosing.first_of((each.branch for each in report.suspects), total), "Suspects: ")
         else:
-            across = f"{count(len(report.suspects), words.branch)} in {count(len(runs), words.run)}"
-            page.paragraph(across, "Suspects: ")
+            page.paragraph(f"{count(total, words.branch)} in {count(runs, words.run)}", "Suspects: ")
     if report.suppressed:
         reasons = Counter(each.reason for each in report.suppressed).most_common()
         page.paragraph(listing([f"{total:,} ({reason})" for reason, total in reasons]), "Suppressed: ")

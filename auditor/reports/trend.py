@@ -14,9 +14,9 @@ from auditor.core.report import CycleEdge, Evidence, Finding, Gap, Signature, Su
 from auditor.core.vocabulary import CERTAINTIES, PROVEN, Severity
 from auditor.core.wording import count
 from auditor.engine.baseline import Carried, read_report
-from auditor.engine.signatures import Signer
-from auditor.reports import digest
+from auditor.engine.signatures import Signer, Totals
 from auditor.reports.page import SEVERITY_STYLES, Page
+from auditor.reports.phrases import clock, plain
 
 Direction = Literal["new", "rising", "steady", "falling", "gone", "unknown"]
 
@@ -175,13 +175,18 @@ def _sign(path: Path, stored: msgspec.Raw, key_patterns: Sequence[str]) -> list[
         unsigned = msgspec.json.decode(stored, type=list[_Unsigned])
     except msgspec.ValidationError as error:
         raise AuditorError(f"{path}: its findings are damaged ({error}). Write the report again") from error
-    signer = Signer(key_patterns)
-    return signer.summarise(signer.sign([each.finding() for each in unsigned]))
+    findings = sorted((each.finding() for each in unsigned), key=lambda finding: finding.run)
+    totals = Totals(signer := Signer(key_patterns))
+    signer.sign_races(findings)
+    for finding in findings:
+        signer.sign(finding)
+        totals.add(finding)
+    return totals.signatures(findings)
 
 
 def _labels(reports: list[_Report]) -> list[str]:
     """Dates, or else as much of the files' names as tells them apart."""
-    dates = [digest.clock(report.start)[:10] for report in reports if report.start is not None]
+    dates = [clock(report.start)[:10] for report in reports if report.start is not None]
     choices = (
         [date for date in dates if date[4:5] == "-"],
         [report.path.name.removesuffix(".json").removesuffix(".baseline") for report in reports],
@@ -228,7 +233,7 @@ def trend_table(trend: Trend, width: int, colour: bool) -> str:
     page.gap()
     series = trend.signatures[:_MOST_SIGNATURES]
     rows = [
-        [digest.plain(night.label, 24) for night in trend.nights],
+        [plain(night.label, 24) for night in trend.nights],
         ["?" if night.runs is None else f"{night.runs:,}" for night in trend.nights],
         *([*map(cell_text, each.findings, each.rates)] for each in series),
     ]

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from auditor.reports import digest
+from auditor.reports.phrases import plain
 from auditor.reports.trend import Night, Series, Trend, cell_text, rate_text, trend_headline
 
 _MOST_CHARTS = 500
@@ -109,4 +109,4 @@ def _count(number: int | None) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(digest.plain(text, 300))
+    return escape(plain(text, 300))

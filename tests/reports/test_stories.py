@@ -9,7 +9,6 @@ from msgspec.structs import replace
 import auditor
 from auditor.core.notation import parse_events
 from auditor.engine.kinds import all_rules
-from auditor.reports.digest import by_cause
 from auditor.reports.formats import Context, all_formats
 from tests.support.notation import check_json, run_cli, write_jsonl
 from tests.support.reporting import PHANTOM, rendered
@@ -29,25 +28,28 @@ def told(report, report_format):
 @pytest.mark.parametrize("report_format", ["text", "markdown"])
 def test_one_fault_is_one_story(report_format):
     report = auditor.audit(parse_events(LOST_UPDATE))
-    ((root, consequences),) = by_cause(report.findings)
+    root, *consequences = sorted(report.findings, key=lambda each: each.id != each.cause)
     text = told(report, report_format)
     assert "1 cause (3 errors and 0 warnings)" in text
     assert (text.count("Remedy:"), text.lower().count("leads to")) == (1, 2)
     assert all(text.index(root.message) < text.index(each.message) for each in consequences)
 
 
-def test_a_consequence_is_folded_under_a_root_in_another_run_or_leads_without_it():
-    first, second = auditor.audit(parse_events(PHANTOM, "a") + parse_events(PHANTOM, "b")).findings
-    first = replace(first, cause=second.id)
-    assert by_cause([first, second]) == [(second, [first])]
-    assert by_cause([first]) == [(first, [])]
+def test_a_consequence_is_folded_under_a_root_in_another_run():
+    report = auditor.audit(parse_events(PHANTOM, "a") + parse_events(PHANTOM, "b"))
+    first, second = report.findings
+    findings, summary = [replace(first, cause=second.id), second], replace(report.summary, causes=1)
+    text = told(replace(report, findings=findings, summary=summary), "text")
+    assert re.search(f"{second.id}.* leads to .*{first.id}", text.split("Remedy:")[0])
 
 
-def test_equal_files_are_two_causes(tmp_path):
+@pytest.mark.parametrize(("files", "stories"), [(2, 2), (9, 1)])
+def test_equal_files_are_causes_of_their_own(tmp_path, files, stories):
     events = [event | {"run": None} for event in parse_events(LOST_UPDATE)]
-    logs = [write_jsonl(tmp_path / name, events) for name in ("a.jsonl", "b.jsonl")]
-    causes = by_cause(auditor.audit(logs, runs="run-per-file").findings)
-    assert [{each.run for each in (root, *rest)} for root, rest in causes] == [{"a"}, {"b"}]
+    logs = [write_jsonl(tmp_path / f"log{number}.jsonl", events) for number in range(files)]
+    *told_of, _ = told(auditor.audit(logs, runs="run-per-file"), "text").split("Remedy:")
+    runs = [re.findall(r"run (log\d)", story) for story in told_of]
+    assert runs == [[f"log{number}"] * 3 for number in range(stories)]
 
 
 @pytest.mark.parametrize("report_format", TOLD)
