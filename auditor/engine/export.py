@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from auditor.columns.arrays import changes, where
-from auditor.columns.frames import codes, integers, present
+from auditor.columns.frames import integers, present
 from auditor.events.store import Store
 from auditor.events.table import CONTEXT
 
@@ -37,15 +37,19 @@ class Export:
 
 def export_of(store: Store) -> Export:
     times, steps, backwards = [], Counter[str](), Counter[str]()
+    # The last timed event of the table before, so that it makes no difference where the tables were cut.
+    last_place, last_ts = None, 0
     for table, events in enumerate(store.tables(["file", "ts"]) if "ts" in store.columns else ()):
         if "ts" not in events.columns or not events["ts"].count():
+            last_place = None
             continue
-        ts, file = integers(events["ts"]), codes(events["file"])
-        timed = present(events["ts"])
+        ts, timed = integers(events["ts"]), present(events["ts"])
+        file, run = events["file"].rle_id().to_numpy(), store.census.runs_in(table)
         times += [int(ts[timed].min()), int(ts[timed].max())]
-        run = store.census.runs_in(table)
         is_step = np.append(False, timed[1:] & timed[:-1]) & ~changes(file, run)
-        is_back = is_step & np.append(False, ts[1:] < ts[:-1])
+        is_step[0] = timed[0] and last_place == (events["file"][0], run[0])
+        is_back = is_step & np.append(ts[0] < last_ts, ts[1:] < ts[:-1])
+        last_place, last_ts = (events["file"][-1], run[-1]) if timed[-1] else None, ts[-1]
         starts = where(changes(file))
         for name, total, back in zip(
             events["file"].gather(starts),

@@ -1,6 +1,7 @@
 """The keys of a whole trace that matter beyond one run, and the runs that they join."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from auditor.columns.arrays import NEVER, NONE, Ints, Mask, filled, least, pick,
 from auditor.columns.forest import connected
 from auditor.columns.frames import codes, present
 from auditor.config import Config
+from auditor.core.lazy import lazy
 from auditor.core.vocabulary import Op
 from auditor.events.store import Store
 from auditor.events.table import NAME, SCHEMA
@@ -24,6 +26,60 @@ _FLAGS_OF_OP[[*_ACCESSES, Op.INCREMENT]] = _STATEFUL
 _FLAGS_OF_OP[[Op.SCAN, Op.CALL]] = _STATEFUL | _UNVERSIONED | _SCANNED, _CALLED
 
 
+class _Coder:
+    """Numbers the keys of agent logs. The numbers hold only in this process."""
+
+    def __init__(self, has_stores: bool, spilled: bool) -> None:
+        self._has_stores, self._spilled = has_stores, spilled
+        # Only a trace in memory has codes for its names, and none has them for a store and a key together.
+        self._type = pl.Categorical(pl.Categories.random()) if spilled or has_stores else NAME
+        self._keeps_codes = pl.Series([""], dtype=self._type)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Coder, (self._has_stores, self._spilled)
+
+    def codes(self, events: pl.DataFrame) -> Ints:
+        """By event: its key's code, or `NONE`."""
+        if "key" not in events.columns:
+            return filled(events.height, NONE)
+        name = pl.col("key")
+        if self._has_stores:
+            store = pl.col("store").cast(pl.String).fill_null("") if "store" in events.columns else pl.lit("")
+            name = pl.concat_str(store, name.cast(pl.String), separator="\0")
+        if "semantics" in events.columns and events["semantics"].count():
+            name = pl.when(pl.col("semantics").fill_null("agents") == "agents").then(name)
+        return codes(events.select(name.cast(self._type)).to_series())
+
+    def names(self, code: Ints) -> tuple[pl.Series, pl.Series]:
+        """The stores and the keys."""
+        names = pl.Series(code, dtype=pl.UInt32).cat.to(self._type).cast(pl.String)
+        if not self._has_stores:
+            return names.clear(len(names)), names
+        stores, keys = names.str.splitn("\0", 2).struct.unnest()
+        return stores.replace("", None), keys
+
+
+class Sharing:
+    """Gives events the `shared` of these keys. All others are private."""
+
+    def __init__(self, coder: _Coder, keys: pl.DataFrame) -> None:
+        self._coder, self._keys = coder, keys
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sharing, (self._coder, self._keys)
+
+    def __call__(self, events: pl.DataFrame) -> pl.DataFrame:
+        cells = pl.Series(pick(self._by_code, self._coder.codes(events), 0))
+        return events.with_columns(shared=pl.when(cells != NONE).then(cells == 1))
+
+    @lazy
+    def _by_code(self) -> Ints:
+        code = self._coder.codes(self._keys)
+        shared = np.zeros(code.max(initial=0) + 1, np.int8)
+        shared[code] = self._keys["shared"].cast(pl.Int8).fill_null(NONE).to_numpy()
+        return shared
+
+
 class KeyCensus:
     """`keys` has a row for each key that several runs use or that lacks versions, with what is declared.
 
@@ -32,10 +88,7 @@ class KeyCensus:
 
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
-        self._has_stores = "store" in store.columns
-        # Only a trace in memory has codes for its names, and none has them for a store and a key together.
-        self._type = pl.Categorical(pl.Categories.random()) if store.spilled or self._has_stores else NAME
-        self._keeps_codes = pl.Series([""], dtype=self._type)
+        self._coder = _Coder("store" in store.columns, store.spilled)
         keys = self._counted()
         if keys["scanned"].any():
             keys = _with_areas(keys)
@@ -55,36 +108,22 @@ class KeyCensus:
             kind=key_kinds(keys["key"]),
         ).filter(setting(keys["key"], config, "ignore", pl.Boolean()).is_null())
 
-    def codes(self, events: pl.DataFrame) -> Ints:
-        """By event: its key's `code`, or `NONE`. Only the keys of agent logs have one."""
-        if "key" not in events.columns:
-            return filled(events.height, NONE)
-        name = pl.col("key")
-        if self._has_stores:
-            store = pl.col("store").cast(pl.String).fill_null("") if "store" in events.columns else pl.lit("")
-            name = pl.concat_str(store, name.cast(pl.String), separator="\0")
-        if "semantics" in events.columns and events["semantics"].count():
-            name = pl.when(pl.col("semantics").fill_null("agents") == "agents").then(name)
-        return codes(events.select(name.cast(self._type)).to_series())
-
-    def marked(self, events: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
-        """These events with the `shared` of these keys. All others are private."""
-        code = keys["code"].to_numpy()
-        shared = np.zeros(code.max(initial=0) + 1, np.int8)
-        shared[code] = keys["shared"].cast(pl.Int8).fill_null(NONE).to_numpy()
-        cells = pl.Series(pick(shared, self.codes(events), 0))
-        return events.with_columns(shared=pl.when(cells != NONE).then(cells == 1))
+    def sharing(self, keys: pl.DataFrame) -> Sharing:
+        return Sharing(self._coder, keys.select(*KEY, "shared"))
 
     def users(self, keys: pl.DataFrame, among: Mask, most_events: int) -> Mask:
         """By run: whether it is one of the first of these that use any of these keys."""
         wanted, sizes = keys["code"].to_numpy(), self._store.census.events
         uses = np.zeros(len(sizes), np.bool_)
-        for run, key, _ in self._keyed():
-            uses[run[np.isin(key, wanted, kind="table")]] = True
-            if sizes.sum(where=uses & among) > most_events:
-                break
-        uses &= among
-        return uses & ((sizes * uses).cumsum() <= most_events)
+        fits = ~uses
+        for table, (run, key, _) in enumerate(self._keyed()):
+            uses[run[np.isin(key, wanted, kind="table") & among.take(run)]] = True
+            if sizes.sum(where=uses) > most_events:
+                fits = (sizes * uses).cumsum() <= most_events
+                # Until all of those have ended, the answer would depend on where the tables were cut.
+                if self._store.census.last_table[fits & among].max(initial=0) <= table:
+                    break
+        return uses & fits
 
     def _areas(self, keys: pl.DataFrame) -> tuple[Ints, Ints]:
         """By run: the area of one of these keys that it uses, or `NONE`.
@@ -121,7 +160,7 @@ class KeyCensus:
 
     def _keyed(self, *columns: str) -> Iterator[tuple[Ints, Ints, pl.DataFrame]]:
         for table, events in enumerate(self._store.tables([*KEY, "semantics", *columns])):
-            yield self._store.census.runs_in(table), self.codes(events), events
+            yield self._store.census.runs_in(table), self._coder.codes(events), events
 
     def _counted(self) -> pl.DataFrame:
         first, last, flags = filled(0, NEVER), filled(0, NONE), np.zeros(0, np.int16)
@@ -144,18 +183,13 @@ class KeyCensus:
         first, last, flags = first[:-1], last[:-1], flags[:-1]
         matters = (first < last) | (flags & _UNVERSIONED != 0) | (flags & _SCANNED).any()
         code = where(matters & (last != NONE))
-        names = pl.Series(code, dtype=pl.UInt32).cat.to(self._type).cast(pl.String)
-        stores, names = (
-            names.str.splitn("\0", 2).struct.unnest()
-            if self._has_stores
-            else (names.clear(len(names)), names)
-        )
+        stores, names = self._coder.names(code)
 
         def has(flag: int) -> pl.Series:
             return pl.Series(flags[code] & flag != 0)
 
         return pl.DataFrame({"code": code, "first": first[code], "last": last[code]}).with_columns(
-            store=stores.replace("", None),
+            store=stores,
             key=names,
             area=names,
             stateful=has(_STATEFUL),

@@ -4,9 +4,7 @@ What is declared stands. For the rest, a sample of runs is weighed first, and th
 it left open. So the decisions don't depend on how the trace is split into parts.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -19,7 +17,7 @@ from auditor.config import Config
 from auditor.core.report import Gap
 from auditor.engine.derivation import derive_facts
 from auditor.engine.export import Export, export_of
-from auditor.engine.key_census import KeyCensus
+from auditor.engine.key_census import KeyCensus, Sharing
 from auditor.engine.key_decisions import decide_sharing, decide_visibility, sharing_notes, visibility_notes
 from auditor.events.store import Plan, Store
 from auditor.events.table import SCHEMA, combine
@@ -35,18 +33,16 @@ _FEWEST_RUNS = 8
 
 
 @dataclass(frozen=True)
-class Survey:
-    plan: Plan
-    export: Export
-    sharing: Callable[[pl.DataFrame], pl.DataFrame] | None = None
-    """Gives events their `shared`, which is null for a key that is undecided."""
-    visibility: dict[str, str] = field(default_factory=dict)
-    """By kind of key."""
-    gaps: list[Gap] = field(default_factory=list)
-    """What was decided, and why."""
+class Marking:
+    """Gives events what the rest of the trace says of them. It can be sent to another machine."""
 
-    def marked(self, events: pl.DataFrame) -> pl.DataFrame:
-        """These events, with what the rest of the trace says of them."""
+    export: Export
+    sharing: Sharing | None
+    """Gives events their `shared`, which is null for a key that is undecided."""
+    visibility: dict[str, str]
+    """By kind of key."""
+
+    def __call__(self, events: pl.DataFrame) -> pl.DataFrame:
         events = self.export.marked(events)
         if self.sharing is not None and events["scope"].count():
             events = self.sharing(events)
@@ -61,7 +57,20 @@ class Survey:
         return events
 
 
+@dataclass(frozen=True)
+class Survey:
+    plan: Plan
+    export: Export
+    marked: Marking
+    gaps: list[Gap]
+    """What was decided, and why."""
+
+
 def survey(store: Store, config: Config) -> Survey:
+    return store.kept(_survey, config)
+
+
+def _survey(store: Store, config: Config) -> Survey:
     export, census = export_of(store), KeyCensus(store, config)
     keys, sizes = census.keys, store.census.events
     first_runs = np.zeros(len(sizes), np.bool_)
@@ -84,16 +93,14 @@ def survey(store: Store, config: Config) -> Survey:
             gaps += sharing_notes(decided) if "reason" in decided.columns else ()
         if facts and unseen_keys.height:
             shared = keys.filter("joins", "shared")
-            facts = (_facts(census.marked(sample, shared), config) if shared.height else None) or facts
+            facts = (_facts(census.sharing(shared)(sample), config) if shared.height else None) or facts
             decided = decide_visibility(unseen_keys, facts)
             visibility = dict(decided.select("kind", "visible").iter_rows())
             gaps += visibility_notes(decided)
 
     joining = keys.filter("joins", pl.col("shared").ne_missing(False))
-    if not joining.height:
-        return Survey(store.plan(), export, None, visibility, gaps)
-    sharing = partial(census.marked, keys=joining.select("code", "shared"))
-    return Survey(store.plan(census.scopes(joining)), export, sharing, visibility, gaps)
+    scope, sharing = (census.scopes(joining), census.sharing(joining)) if joining.height else (None, None)
+    return Survey(store.plan(scope), export, Marking(export, sharing, visibility), gaps)
 
 
 def _sharing(

@@ -10,7 +10,7 @@ from typing import IO
 import polars as pl
 
 from auditor.core.errors import AuditorError
-from auditor.events.table import NAME
+from auditor.events.table import typed
 
 _ROW_BYTES = 64
 """What polars' estimate leaves out: the views of strings, and the names behind codes."""
@@ -21,10 +21,13 @@ def size_of(events: pl.DataFrame) -> int:
 
 
 def to_parquet(events: pl.DataFrame) -> bytes:
-    """Names go as text. All names in a process share one table of codes, which only a part should fill."""
     buffer = io.BytesIO()
-    events.cast({NAME: pl.String}).write_parquet(buffer, compression="lz4", statistics=False)
+    typed(events, coded=False).write_parquet(buffer, compression="lz4", statistics=False)
     return buffer.getvalue()
+
+
+def from_parquet(data: bytes, columns: Collection[str] | None = None) -> pl.DataFrame:
+    return pl.read_parquet(data, columns=_among(pl.read_parquet_schema(data), columns))
 
 
 class SpillBuffer:
@@ -45,8 +48,8 @@ class SpillBuffer:
         return self._file is not None
 
     def put(self, pile: int, events: pl.DataFrame) -> None:
-        if self.spilled:  # One column of codes would keep every later part's names alive: see `to_parquet`.
-            events = events.cast({NAME: pl.String})
+        if self.spilled:  # One column of codes would keep every later part's names alive.
+            events = typed(events, coded=False)
         self._in_memory[pile].append(events)
         self._used += size_of(events)
         if self._used > self._budget:
@@ -55,8 +58,7 @@ class SpillBuffer:
     def get(self, pile: int, columns: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
         """The pile's tables, in the order in which they were put. Each is read only when it is asked for."""
         for extent in self._on_disk.get(pile, ()):
-            data = self._read(*extent)
-            yield pl.read_parquet(data, columns=_among(pl.read_parquet_schema(data), columns))
+            yield from_parquet(self._read(*extent), columns)
         for events in self._in_memory.get(pile, ()):
             yield events if columns is None else events[_among(events.columns, columns)]
 
@@ -68,8 +70,7 @@ class SpillBuffer:
     def spill(self) -> None:
         while self._in_memory:
             pile, tables = self._in_memory.popitem()
-            events = pl.concat([table.cast({NAME: pl.String}) for table in tables], how="diagonal")
-            self._on_disk[pile].append(self._write(to_parquet(events)))
+            self._on_disk[pile].append(self._write(to_parquet(pl.concat(tables, how="diagonal_relaxed"))))
         self._used = 0
 
     def _write(self, data: bytes) -> tuple[int, int]:

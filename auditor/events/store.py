@@ -1,22 +1,25 @@
 """Takes events in the order of their files, and gives them back as parts that hold whole runs."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-from auditor.columns.arrays import NONE, Ints, Mask, changes, filled, greatest, where
+from auditor.columns.arrays import NONE, Ints, filled, greatest, where
 from auditor.config.memory import FIXED_BYTES
 from auditor.core.errors import Problem
 from auditor.core.lazy import lazy
 from auditor.events.census import Census
+from auditor.events.dealing import Route, Waiting
 from auditor.events.spill_buffer import SpillBuffer, size_of
 from auditor.events.table import SCHEMA, combine, typed, without_empty_columns
 
+Result = TypeVar("Result")
+
 PART_EVENTS = 500_000
-_MOST_SLICES = 8
-_MOST_MIXED_BYTES = 100 << 20
 _AUDIT_BYTES = 100
 """What the facts and the rules need for each event, beside the event itself."""
 _RUN_BYTES = 20
@@ -47,6 +50,21 @@ class Plan:
         return sum(map(len, self.finished_by.values()))
 
 
+class Table(NamedTuple):
+    """Events that are ready to be put in a store."""
+
+    events: Any
+    """In the form in which that store holds them."""
+    height: int
+    size: int
+    columns: list[str]
+
+    @classmethod
+    def of(cls, events: pl.DataFrame, coded: bool) -> "Table":
+        events = typed(without_empty_columns(events), coded)
+        return cls(events, events.height, size_of(events), events.columns)
+
+
 class Store:
     """All the events are added before any is asked for."""
 
@@ -63,14 +81,18 @@ class Store:
         """Those that some event has."""
 
     def add(self, events: pl.DataFrame) -> None:
-        if events.is_empty():
-            return
-        events = without_empty_columns(events)
-        # Names become codes only if they stay in memory: see `to_parquet`.
-        self._buffer.put(len(self._event_bytes), events if self.spilled else typed(events))
-        self._event_bytes.append(size_of(events) // events.height + _AUDIT_BYTES)
-        self._height += events.height
-        self.columns.update(events.columns)
+        self.put(self.prepare(events))
+
+    def prepare(self, events: pl.DataFrame) -> Table:
+        """The costly half of `add`, which any thread may do."""
+        return Table.of(events, coded=not self.spilled)
+
+    def put(self, table: Table) -> None:
+        if table.height:
+            self._hold(table.events)
+            self._event_bytes.append(table.size // table.height + _AUDIT_BYTES)
+            self._height += table.height
+            self.columns.update(table.columns)
 
     def leave_out(self, runs: Collection[str]) -> None:
         self._left_out.update(runs)
@@ -79,22 +101,33 @@ class Store:
     def spilled(self) -> bool:
         return self._buffer.spilled
 
+    def near(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Calls `function(store, *arguments)` where the events are, which may be on a cluster."""
+        return function(self, *arguments)
+
+    def kept(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """As `near`, but the result stays there: only the attributes that are asked for come here."""
+        return function(self, *arguments)
+
     @lazy
     def height(self) -> int:
-        return int(self.census.events.sum()) if self._left_out else self._height
+        return self.near(lambda store: int(store.census.events.sum())) if self._left_out else self._height
 
     def refuse_large_runs(self) -> list[Problem]:
         """Those that `parts` leaves out, as they can't be audited within the limit."""
-        return self.plan().problems if self._height * max(self._event_bytes, default=0) > self._usable else []
+        may_not_fit = self._height * max(self._event_bytes, default=0) > self._usable
+        return self.kept(Store.plan).problems if may_not_fit else []
 
     def tables(self, columns: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
         """In the order in which they were read. Each has only those of the columns that it needs."""
-        return (self._table(table, columns) for table in range(len(self._event_bytes)))
+        return self._tables(range(len(self._event_bytes)), columns)
 
     @lazy
     def census(self) -> Census:
-        names = (events["run"] for events in self.tables(()))
-        return Census(names, self._event_bytes, self.spilled, self._share if self.spilled else self._limit)
+        return self.take_census(self._share if self.spilled else self._limit)
+
+    def take_census(self, budget: int) -> Census:
+        return Census((events["run"] for events in self.tables(())), self._event_bytes, self.spilled, budget)
 
     def plan(self, scope: Ints | None = None) -> Plan:
         """`scope` gives runs that must stay together the number of the first of them, and the others `NONE`.
@@ -135,19 +168,24 @@ class Store:
         problems = [self.refusal(runs) for runs in oversized if part[runs[0]] == NONE]
         return Plan(part, scope, finished_by, problems, set(part[size > self._share].tolist()), oversized)
 
+    def routes(self, plan: Plan, wanted: Ints | None, without: Iterable[Ints]) -> Iterator[Route]:
+        """By table: where `parts` sends its events."""
+        part_of = plan.part.copy()
+        if wanted is not None:
+            part_of[:] = NONE
+            part_of[wanted] = plan.part[wanted]
+        for runs in without:
+            part_of[runs] = NONE
+        return (self._route(table, part_of, plan.scope) for table in range(len(self._event_bytes)))
+
     def parts(
         self, plan: Plan, wanted: Ints | None = None, without: Iterable[Ints] = ()
     ) -> Iterator[pl.DataFrame]:
         """Of all runs, or only of those with the numbers `wanted`, less those in `without`."""
-        part_of = plan.part.copy()
-        if wanted is not None:
-            part_of[~self._mask(wanted)] = NONE
-        for runs in without:
-            part_of[runs] = NONE
-        waiting = _Waiting(self._share if self.spilled else self._limit)
-        for table, events in enumerate(self.tables()):
-            runs, lengths = self.census.stretches(table)
-            waiting.deal(_with_scope(events, plan.scope, runs, lengths), part_of.take(runs), lengths)
+        waiting = Waiting(self._share if self.spilled else self._limit)
+        for table, route in enumerate(self.routes(plan, wanted, without)):
+            if (route.parts != NONE).any():
+                waiting.deal(next(self._tables([table], None)), route)
             for part in plan.finished_by.get(table, ()):
                 if part in plan.large and self.spilled:
                     self._buffer.spill()
@@ -159,19 +197,17 @@ class Store:
         self, runs: Ints, scope: Ints | None, columns: Collection[str] | None = None
     ) -> Iterator[pl.DataFrame]:
         """The events of these runs, as `tables` gives them, and with their `scope`."""
-        wanted = self._mask(runs)
-        for table in range(self.census.last_table[runs].max(initial=NONE) + 1):
-            stretches, lengths = self.census.stretches(table)
-            if (taken := wanted.take(stretches)).any():
-                events = _with_scope(self._table(table, columns), scope, stretches, lengths)
-                yield events if taken.all() else events.filter(taken.repeat(lengths))
+        part_of = filled(len(self.census.events), NONE)
+        part_of[runs] = 0
+        tables = range(self.census.last_table[runs].max(initial=NONE) + 1)
+        needed = [table for table in tables if (self._route(table, part_of, None).parts != NONE).any()]
+        for table, events in zip(needed, self._tables(needed, columns), strict=True):
+            route = self._route(table, part_of, scope)
+            events, taken = route.scoped(events), route.parts != NONE
+            yield events if taken.all() else events.filter(taken.repeat(route.lengths))
 
     def numbers_of(self, runs: Collection[str]) -> Ints:
-        found = [
-            self.census.runs_in(table)[events["run"].is_in(list(runs)).to_numpy()]
-            for table, events in enumerate(self.tables(()))
-        ]
-        return np.unique(np.concatenate([filled(0, 0), *found]))
+        return self.near(partial(_numbers_of, list(runs)))
 
     def select(self, runs: Collection[str] | None) -> pl.DataFrame:
         """The events of these runs, or of all."""
@@ -183,7 +219,7 @@ class Store:
         """Says that the scope of these runs is too large for the memory limit."""
         table = int(self.census.last_table[runs[0]])
         row = int((self.census.runs_in(table) == runs[0]).argmax())
-        run, file = self._table(table, ["file"]).select("run", "file").row(row)
+        run, file = next(self._tables([table], ["file"])).select("run", "file").row(row)
         others = f" and {len(runs) - 1:,} that share keys with it were" if len(runs) > 1 else " was"
         whose = "their" if len(runs) > 1 else "its"
         events = self.census.events[runs].sum()
@@ -193,63 +229,32 @@ class Store:
             file,
             None,
             f"run {run!r}{others} not audited: {whose} {int(events):,} events need more than "
-            f"the memory limit of {self._limit / 1e6:,.4g} MB",
+            f"the memory limit of {round(self._limit / 1e6, 1 if self._limit < 1e7 else 0):,g} MB",
             f"Raise --memory-limit to {megabytes}MB or more",
         )
 
-    def _table(self, table: int, columns: Collection[str] | None) -> pl.DataFrame:
-        (events,) = self._buffer.get(table, None if columns is None else {"run", *columns})
-        return events.filter(~pl.col("run").is_in(list(self._left_out))) if self._left_out else events
+    def _hold(self, events: Any) -> None:
+        self._buffer.put(len(self._event_bytes), events)
 
-    def _mask(self, runs: Ints) -> Mask:
-        mask = np.zeros(len(self.census.events), np.bool_)
-        mask[runs] = True
-        return mask
+    def _fetch(self, tables: Iterable[int], columns: Collection[str] | None) -> Iterator[pl.DataFrame]:
+        return (events for table in tables for events in self._buffer.get(table, columns))
 
+    def _tables(self, tables: Iterable[int], columns: Collection[str] | None) -> Iterator[pl.DataFrame]:
+        fetched = self._fetch(tables, None if columns is None else {"run", *columns})
+        return (without_runs(events, self._left_out) for events in fetched)
 
-def _with_scope(events: pl.DataFrame, scope: Ints | None, runs: Ints, lengths: Ints) -> pl.DataFrame:
-    if scope is None:
-        return events
-    return events.with_columns(
-        scope=pl.Series(scope.take(runs).repeat(lengths)).cast(pl.UInt32, strict=False)
-    )
+    def _route(self, table: int, part_of: Ints, scope: Ints | None) -> Route:
+        runs, lengths = self.census.stretches(table)
+        return Route(lengths, part_of.take(runs), None if scope is None else scope.take(runs))
 
 
-class _Waiting:
-    """The pieces of the parts that aren't whole yet."""
+def _numbers_of(runs: list[str], store: Store) -> Ints:
+    found = [
+        store.census.runs_in(table)[events["run"].is_in(runs).to_numpy()]
+        for table, events in enumerate(store.tables(()))
+    ]
+    return np.unique(np.concatenate([filled(0, 0), *found]))
 
-    def __init__(self, budget: int) -> None:
-        self._piles, self._budget = SpillBuffer(budget), budget
-        self._mixed: list[pl.DataFrame] = []
-        self._mixed_bytes = 0
 
-    def deal(self, events: pl.DataFrame, parts: Ints, lengths: Ints) -> None:
-        """`parts` and `lengths` are by stretch of the events."""
-        starts = where(changes(parts))
-        if len(starts) > _MOST_SLICES or self._mixed:
-            # Tables in which many parts take turns are cut up several at a time, or the pieces would be tiny.
-            self._mixed.append(events.with_columns(part=pl.Series(parts.repeat(lengths))))
-            self._mixed_bytes += size_of(events)
-            if self._mixed_bytes > min(self._budget // 2, _MOST_MIXED_BYTES):
-                self._cut_up()
-            return
-        bounds = np.append(0, lengths.cumsum())[np.append(starts, len(parts))].tolist()
-        for at, part in enumerate(parts[starts].tolist()):
-            if part != NONE:
-                self._piles.put(part, events[bounds[at] : bounds[at + 1]])
-
-    def take(self, part: int) -> Iterator[pl.DataFrame]:
-        self._cut_up()
-        return self._piles.take(part)
-
-    def spill(self) -> None:
-        self._cut_up()
-        self._piles.spill()
-
-    def _cut_up(self) -> None:
-        if not self._mixed:
-            return
-        events = pl.concat(self._mixed, how="diagonal_relaxed").filter(pl.col("part") != NONE)
-        self._mixed, self._mixed_bytes = [], 0
-        for (part,), piece in events.partition_by("part", as_dict=True, include_key=False).items():
-            self._piles.put(part, piece)
+def without_runs(events: pl.DataFrame, runs: Collection[str]) -> pl.DataFrame:
+    return events.filter(~pl.col("run").is_in(list(runs))) if runs else events

@@ -55,9 +55,16 @@ SCHEMA = pl.Schema(
 )
 
 
-def typed(events: pl.DataFrame) -> pl.DataFrame:
-    """Give the table's types to those of its columns that valid events have."""
-    casts = {name: SCHEMA[name] for name, dtype in events.schema.items() if dtype != SCHEMA.get(name, dtype)}
+_UNCODED = {name: pl.String() if dtype == NAME else dtype for name, dtype in SCHEMA.items()}
+
+
+def typed(events: pl.DataFrame, coded: bool = True) -> pl.DataFrame:
+    """Give the table's types to those of its columns that valid events have.
+
+    Names that leave memory aren't `coded`: a process has one table of codes, which only a part should fill.
+    """
+    types = SCHEMA if coded else _UNCODED
+    casts = {name: types[name] for name, dtype in events.schema.items() if dtype != types.get(name, dtype)}
     return events.with_columns(events[name].cast(dtype) for name, dtype in casts.items()) if casts else events
 
 

@@ -42,16 +42,12 @@ class Trace:
 
     @property
     def spilled(self) -> bool:
-        """Whether the events are on disk, as they didn't fit in memory."""
+        """Whether the events are on a cluster, or on disk as they didn't fit in memory."""
         return self.store.spilled
-
-    @property
-    def part_count(self) -> int:
-        return self.store.plan().part_count
 
     def parts(self) -> Iterator[pl.DataFrame]:
         """Tables of whole runs, each small enough to audit. A run's rows are in file order."""
-        return self.store.parts(self.store.plan())
+        return self.store.parts(self.store.kept(Store.plan))
 
     def select(self, runs: Iterable[str]) -> pl.DataFrame:
         """The events of these runs. Each call looks through the whole trace."""

@@ -1,18 +1,18 @@
 """Batches to a trace: names the runs that their logs didn't, and keeps the list of problems short."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 
 import polars as pl
 from msgspec.structs import replace
 
 from auditor.config import Config
-from auditor.config.memory import memory_limit
 from auditor.core.errors import Problem
 from auditor.core.fields import FIELD_BY_NAME
 from auditor.core.report import Gap
 from auditor.core.wording import count, listing
 from auditor.events.batch import Batch
-from auditor.events.store import Store
+from auditor.events.store import Store, Table
 from auditor.events.trace import Trace
 
 _PROBLEMS_PER_FILE = 20
@@ -21,13 +21,46 @@ _MOST_GAPS = 100
 _ONE_RUN = "run"
 
 
+@dataclass
+class Notes:
+    """All that the builder needs to know of a batch, whose events may be on another machine."""
+
+    rest: Batch
+    """Without the events."""
+    source_gaps: set[str] = field(default_factory=set)
+    files_with_run: set[str] = field(default_factory=set)
+    first_line_without_run: dict[str, int] = field(default_factory=dict)
+
+
+def noted(batch: Batch, run_names: dict[str, str]) -> tuple[Notes, pl.DataFrame]:
+    """Also gives the events, each with a run."""
+    events, notes = batch.events, Notes(Batch(pl.DataFrame(), batch.problems, batch.gaps, batch.skipped))
+    if events.is_empty():
+        return notes, events
+    if "gap" in events.columns:
+        notes.source_gaps.update(events["gap"].drop_nulls().unique())
+    if "run" not in events.columns:
+        events = events.with_columns(run=pl.lit(None, pl.String))
+    unnamed = events["run"].is_null()
+    notes.files_with_run.update(events["file"].filter(~unnamed).rle().struct.field("value"))
+    if not unnamed.any():
+        return notes, events
+    starts = events.filter(unnamed).group_by("file", maintain_order=True).agg(pl.col("line").min())
+    notes.first_line_without_run.update(starts.iter_rows())
+    names = {file: run_names[file] for file in starts["file"]}
+    named_after = pl.col("file").cast(pl.String).replace_strict(names, default=None)
+    return notes, events.with_columns(
+        pl.col("run").cast(pl.String).fill_null(named_after), run_is_file=unnamed
+    )
+
+
 class TraceBuilder:
-    def __init__(self, run_names: dict[str, str], config: Config) -> None:
-        """`run_names` has the name that each file's events get if they have no `run`."""
+    def __init__(self, store: Store, run_names: dict[str, str], config: Config) -> None:
         one_run = config.runs == "one-run" and len(run_names) > 1
-        self._run_names = dict.fromkeys(run_names, _ONE_RUN) if one_run else run_names
+        self.run_names = dict.fromkeys(run_names, _ONE_RUN) if one_run else run_names
+        """The name that each file's events get if they have no `run`."""
         self._config = config
-        self._store = Store(memory_limit(config))
+        self._store = store
         self._problems: list[Problem] = []
         self._problem_counts = Counter[str]()
         self._gaps = Counter[Gap]()
@@ -35,13 +68,9 @@ class TraceBuilder:
         self._skipped = Counter[str]()
         self._files_with_run: set[str] = set()
         self._first_line_without_run: dict[str, int] = {}
-        self._mapped_but_unseen = {name for name, path in config.fields.items() if path}
 
-    @property
-    def spilled(self) -> bool:
-        return self._store.spilled
-
-    def add(self, batch: Batch) -> None:
+    def add(self, notes: Notes, table: Table) -> None:
+        batch = notes.rest
         for problem in batch.problems:
             self._problem_counts[problem.file] += 1
             if self._problem_counts[problem.file] <= _PROBLEMS_PER_FILE:
@@ -56,11 +85,11 @@ class TraceBuilder:
         for reason, number in batch.skipped.items():
             has_room = reason in self._skipped or len(self._skipped) < _SKIP_REASONS
             self._skipped[reason if has_room else "other reasons"] += number
-        if not batch.events.is_empty():
-            self._mapped_but_unseen = {name for name in self._mapped_but_unseen if _lacks(batch.events, name)}
-            if "gap" in batch.events.columns:
-                self._source_gaps.update(batch.events["gap"].drop_nulls().unique())
-            self._store.add(self._with_runs(batch.events))
+        self._source_gaps |= notes.source_gaps
+        self._files_with_run |= notes.files_with_run
+        for file, line in notes.first_line_without_run.items():
+            self._first_line_without_run.setdefault(file, line)
+        self._store.put(table)
 
     def trace(self) -> Trace:
         unlisted = [
@@ -75,30 +104,19 @@ class TraceBuilder:
         ]
         problems = self._problems + unlisted + self._refuse_ambiguous_runs() + self._store.refuse_large_runs()
         unseen = [
-            Gap(
-                f"no event has {self._config.fields[name]}, which is mapped to {name}",
-                "Check it under [fields]",
-            )
-            for name in sorted(self._mapped_but_unseen)
+            Gap(f"no event has {path}, which is mapped to {name}", "Check it under [fields]")
+            for name, path in sorted(self._config.fields.items())
+            if path and not self._has(name)
         ]
         fix = "Repair the source and convert it again"
         gaps = [replace(gap, count=number) for gap, number in self._gaps.items()] + unseen
         gaps += [Gap(gap, fix, inconclusive=True) for gap in sorted(self._source_gaps)]
-        return Trace(self._store, problems, gaps, dict(self._skipped), list(self._run_names))
+        return Trace(self._store, problems, gaps, dict(self._skipped), list(self.run_names))
 
-    def _with_runs(self, events: pl.DataFrame) -> pl.DataFrame:
-        if "run" not in events.columns:
-            events = events.with_columns(run=pl.lit(None, pl.String))
-        unnamed = events["run"].is_null()
-        self._files_with_run.update(events["file"].filter(~unnamed).rle().struct.field("value"))
-        if not unnamed.any():
-            return events
-        starts = events.filter(unnamed).group_by("file", maintain_order=True).agg(pl.col("line").min())
-        for file, line in starts.iter_rows():
-            self._first_line_without_run.setdefault(file, line)
-        names = {file: self._run_names[file] for file in starts["file"]}
-        named_after = pl.col("file").cast(pl.String).replace_strict(names, default=None)
-        return events.with_columns(pl.col("run").cast(pl.String).fill_null(named_after), run_is_file=unnamed)
+    def _has(self, name: str) -> bool:
+        if name == "run":
+            return bool(self._files_with_run)
+        return not self._store.columns.isdisjoint({FIELD_BY_NAME[name].column, f"{name}_name"})
 
     def _refuse_ambiguous_runs(self) -> list[Problem]:
         """Events that were put in the wrong run would hide conflicts or invent them."""
@@ -116,10 +134,5 @@ class TraceBuilder:
             fix = "Pass --one-run if they share state (a log per agent), or --run-per-file if they don't"
             problems.append(Problem(whole[0], None, cause, fix))
             refused += whole
-        self._store.leave_out([self._run_names[file] for file in refused])
+        self._store.leave_out([self.run_names[file] for file in refused])
         return problems
-
-
-def _lacks(events: pl.DataFrame, field: str) -> bool:
-    columns = {FIELD_BY_NAME[field].column, f"{field}_name"}
-    return not any(events[column].count() for column in columns.intersection(events.columns))

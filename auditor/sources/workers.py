@@ -1,18 +1,25 @@
 """Runs a function on many items, on threads or on a Dask cluster, and gives the results in order."""
 
 import os
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from contextvars import ContextVar
+from operator import methodcaller
+from typing import Any, TypeAlias, TypeVar
 
 from auditor.core.errors import AuditorError, require_extra
+from auditor.core.lazy import lazy
 
+Future: TypeAlias = Any
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LARGE_GRAPH = "distributed.admin.large-graph-warning-threshold"
 _CONNECT_SECONDS = 10
+_WORKERS_CLIENT = ContextVar[Any]("client", default=None)
 
 
 def cores() -> int:
@@ -27,7 +34,8 @@ def map_on_threads(
     threads = most or cores()
     pool = ThreadPoolExecutor(threads)
     try:
-        yield from _in_order(lambda item: pool.submit(function, item), items, lambda: threads)
+        futures = (pool.submit(function, item) for item in items)
+        yield from map(methodcaller("result"), _ahead(futures, lambda: threads))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -36,36 +44,84 @@ def map_on_cluster(
     function: Callable[[Item], Result], items: Iterable[Item], address: str
 ) -> Iterator[Result]:
     """Each item travels inside its task, so the scheduler can run that task again if a worker dies."""
-    distributed = require_extra("distributed", "cluster")
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise AuditorError(
-            f"can't reach a Dask scheduler at {address}: {error}. Check the address"
-        ) from error
-    with client, require_extra("dask", "cluster").config.set({_LARGE_GRAPH: "1TB"}):
+    cluster = Cluster(address)
+    return cluster.results(cluster.submit(function, item) for item in items)
+
+
+class Cluster:
+    """A connection, which is made when it is first used and closed when it is dropped."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        if client := _WORKERS_CLIENT.get():
+            self.__dict__["_client"] = client
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cluster, (self.address,)
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        """The function gets the result of each argument that is a future."""
+        with self._explained(), require_extra("dask", "cluster").config.set({_LARGE_GRAPH: "1TB"}):
+            return self._client.submit(function, *arguments, pure=False)
+
+    def adopt(self, future: Future) -> Future:
+        """A future that another process made, and still holds."""
+        return type(future)(future.key, self._client)
+
+    def result(self, future: Future) -> Any:
+        with self._explained():
+            return future.result()
+
+    def results(self, futures: Iterable[Future]) -> Iterator[Any]:
+        """In order. `futures` should submit each as it is asked for."""
+        return map(self.result, _ahead(futures, lambda: 2 * self._threads()))
+
+    def _threads(self) -> int:
+        with self._explained():
+            return sum(self._client.nthreads().values())
+
+    @lazy
+    def _client(self) -> Any:
+        distributed = require_extra("distributed", "cluster")
         try:
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-            yield from _in_order(
-                lambda item: client.submit(function, item, pure=False),
-                items,
-                lambda: 2 * sum(client.nthreads().values()),
-            )
+            client = distributed.Client(self.address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise AuditorError(
+                f"can't reach a Dask scheduler at {self.address}: {error}. Check the address"
+            ) from error
+        weakref.finalize(self, client.close)
+        client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
+        return client
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        distributed = require_extra("distributed", "cluster")
+        try:
+            yield
         except (distributed.KilledWorker, CancelledError, OSError, ImportError, RuntimeError) as error:
             raise AuditorError(
-                f"the cluster at {address} could not finish: {str(error) or type(error).__name__}. "
+                f"the cluster at {self.address} could not finish: {str(error) or type(error).__name__}. "
                 "Check that it has workers with enough memory, and this version of auditor on every machine"
             ) from error
 
 
-def _in_order(
-    submit: Callable[[Item], Any], items: Iterable[Item], ahead: Callable[[], int]
-) -> Iterator[Any]:
-    """Only a few items are under way at once, which bounds the memory."""
-    pending: deque[Any] = deque()
-    for item in items:
-        pending.append(submit(item))
-        while len(pending) > ahead():
-            yield pending.popleft().result()
+@contextmanager
+def coordinating(address: str) -> Iterator[Cluster]:
+    """For a task that waits for others: it gives up its thread, and uses its worker's connection."""
+    with require_extra("distributed", "cluster").worker_client() as client:
+        before = _WORKERS_CLIENT.set(client)
+        try:
+            yield Cluster(address)
+        finally:
+            _WORKERS_CLIENT.reset(before)
+
+
+def _ahead(futures: Iterable[Future], most: Callable[[], int]) -> Iterator[Future]:
+    """Only a few are under way at once, which bounds the memory."""
+    pending: deque[Future] = deque()
+    for future in futures:
+        pending.append(future)
+        while len(pending) > most():
+            yield pending.popleft()
     while pending:
-        yield pending.popleft().result()
+        yield pending.popleft()

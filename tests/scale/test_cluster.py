@@ -4,13 +4,18 @@ import gzip
 import os
 import signal
 import socket
+import threading
+import time
+from contextlib import contextmanager, suppress
 
 import pytest
 
 import auditor
+from auditor.engine.audit import Audit
 from auditor.sources import loading, workers
+from auditor.sources.native import chunks
 from tests.support.loading import COMMIT, as_parquet, load
-from tests.support.notation import check_json, run_cli
+from tests.support.notation import check_json, run_cli, write_jsonl
 
 distributed = pytest.importorskip("distributed")
 s3fs = pytest.importorskip("s3fs")
@@ -41,8 +46,6 @@ def cluster(bucket):
     """Started after the S3 server, so that the workers inherit its address."""
     loopback = {
         "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False},
     }
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as started:
         yield started
@@ -75,19 +78,123 @@ def test_workers_read_and_audit_to_the_same_bytes(bucket, cluster, monkeypatch):
     assert run_cli(*arguments, "--scheduler", cluster.scheduler_address).stdout == alone
 
 
-def test_a_worker_killed_midway_changes_nothing(logs, cluster):
-    from auditor.engine.audit import Audit
+@pytest.fixture(scope="module")
+def requests(tmp_path_factory):
+    """Interleaved requests that share the records of one store."""
+    path = tmp_path_factory.mktemp("requests") / "t.jsonl"
+    options = ("--runs", 3000, "--records", 2000, "--interleave", 200, "--faulty", 0.02)
+    run_cli("simulate", "-o", path, *options)
+    return path
 
-    config = auditor.Config(scheduler=cluster.scheduler_address, memory_limit="1MB")
-    trace = auditor.load(logs, config)
-    victims = [next(iter(cluster.workers.values())).pid]
 
-    def kill_one(stage, done, total):
-        if victims and done > total / 3:
-            os.kill(victims.pop(), signal.SIGKILL)
+@pytest.fixture
+def small_tables(monkeypatch):
+    monkeypatch.setattr(chunks, "_BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(loading, "_TABLE_EVENTS", 1500)
 
-    assert Audit(config).of(trace, kill_one) == auditor.audit(logs, auditor.Config())
+
+@pytest.mark.usefixtures("small_tables")
+@pytest.mark.parametrize(
+    "flags", [("--output-format", "json"), ("--output-format", "html"), ("--since", "2026-03-02T00:00:05")]
+)
+def test_local_logs_with_shared_keys_give_the_same_bytes(logs, requests, cluster, flags):
+    inputs = [requests] if "html" in flags else [logs, requests]
+    arguments = ("check", *inputs, "--memory-limit", "10MB", *flags)
+    alone = run_cli(*arguments)
+    assert "lost-update" in alone.stdout
+    shared_out = run_cli(*arguments, "--scheduler", cluster.scheduler_address)
+    assert (shared_out.stdout, shared_out.stderr) == (alone.stdout, alone.stderr)
+
+
+def test_runs_that_are_refused_stay_out_on_a_cluster(logs, cluster, tmp_path):
+    unnamed = [write_jsonl(tmp_path / f"{name}.jsonl", [{"branch": "A", "op": "commit"}]) for name in "ab"]
+    alone = check_json(logs, *unnamed)
+    assert "have no run field" in str(alone)
+    assert check_json(logs, *unnamed, "--scheduler", cluster.scheduler_address) == alone
+
+
+def test_a_trace_may_be_loaded_in_one_place_and_audited_in_the_other(logs, cluster):
+    here, there = auditor.Config(), auditor.Config(scheduler=cluster.scheduler_address)
+    traces = auditor.load(logs, here), auditor.load(logs, there)
+    assert traces[0].to_arrow().to_pylist() == traces[1].to_arrow().to_pylist()
+    assert auditor.audit(traces[0], there) == auditor.audit(traces[1], here) == auditor.audit(logs, here)
+
+
+def kill_workers(cluster, most):
+    """Their nannies start others."""
+    for worker in list(cluster.workers.values())[:most]:
+        pid = worker.pid
+        os.kill(pid, signal.SIGKILL)
+        while worker.pid in (pid, None) or worker.worker_address not in cluster.scheduler.workers:
+            time.sleep(0.05)
+
+
+@pytest.mark.usefixtures("small_tables")
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_workers_killed_midway_change_nothing(logs, bucket, cluster, is_remote):
+    config = auditor.Config(scheduler=cluster.scheduler_address, memory_limit="2MB")
+    location, victims = f"{bucket}/day" if is_remote else logs, [2]
+
+    def kill(stage, done, total):
+        if victims and done:
+            kill_workers(cluster, victims.pop())
+
+    assert Audit(config).of(auditor.load(location, config), kill) == auditor.audit(location, auditor.Config())
     assert not victims
+
+
+def test_a_log_that_changed_is_not_taken_for_the_one_that_a_worker_lost(bucket, cluster):
+    storage, config = s3fs.S3FileSystem(skip_instance_cache=True), {"scheduler": cluster.scheduler_address}
+    storage.mkdir("changing")
+    storage.pipe("changing/t.parquet", as_parquet([COMMIT]))
+    trace = load("s3://changing/t.parquet", **config)
+    storage.pipe("changing/t.parquet", as_parquet([COMMIT | {"branch": "other"}]))
+    kill_workers(cluster, 2)
+    with pytest.raises(auditor.AuditorError, match="gave other events when read again"):
+        auditor.audit(trace, **config)
+
+
+@contextmanager
+def metered(address):
+    """Another address for the scheduler, and the sizes of all that it sends by way of that."""
+    received = []
+
+    def relay(source, target, sizes):
+        with source, suppress(OSError):
+            while data := source.recv(1 << 16):
+                sizes.append(len(data))
+                target.sendall(data)
+            target.shutdown(socket.SHUT_RDWR)
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                near = server.accept()[0]
+                far = socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])))
+                for ends in ((near, far, []), (far, near, received)):
+                    threading.Thread(target=relay, args=ends, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        yield "tcp://{}:{}".format(*server.getsockname()), received
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_the_events_of_a_clean_log_do_not_reach_the_client(bucket, cluster, tmp_path, is_remote):
+    storage, totals = s3fs.S3FileSystem(skip_instance_cache=True), []
+    storage.makedirs("clean", exist_ok=True)
+    for runs in (2000, 20_000):
+        path = tmp_path / f"{runs}.jsonl"
+        run_cli("simulate", "-o", path, "--runs", runs, "--records", 2000, "--interleave", 8, "--faulty", 0)
+        storage.put(str(path), f"clean/{path.name}")
+        with metered(cluster.scheduler_address) as (address, received):
+            report, status = check_json(
+                f"s3://clean/{path.name}" if is_remote else path, "--scheduler", address
+            )
+        assert (status, report["summary"]["runs"]) == (0, runs)
+        totals.append(sum(received))
+    assert 0 < totals[1] < 1.5 * totals[0]
 
 
 def test_a_scheduler_that_is_not_there(logs, monkeypatch):

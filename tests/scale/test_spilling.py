@@ -35,9 +35,9 @@ def test_the_report_is_the_same_bytes(logs, output):
 @pytest.mark.usefixtures("small_chunks")
 def test_parts_hold_whole_runs_in_file_order(logs):
     whole, spilled = load(logs), load(logs, memory_limit="1MB")
-    assert (whole.spilled, whole.part_count, spilled.spilled) == (False, 1, True)
+    assert (whole.spilled, len(list(whole.parts())), spilled.spilled) == (False, 1, True)
     parts = list(spilled.parts())
-    assert len(parts) == spilled.part_count > 10
+    assert len(parts) > 10
     assert sum(part["run"].n_unique() for part in parts) == 151
     by_run = [events.sort("run", maintain_order=True) for events in (pl.concat(parts), *whole.parts())]
     assert by_run[0].equals(by_run[1])
