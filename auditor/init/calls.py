@@ -9,20 +9,26 @@ from typing import Any
 
 import xxhash
 
+from auditor.config import Config
 from auditor.config.otel import OtelConfig
+from auditor.core.errors import Problem
 from auditor.events.values import canonical, from_cell
 from auditor.init import words
 from auditor.sources.imported import ImportDiagnostics
 from auditor.sources.otel.content import Lack, Scope, parts_of
+from auditor.sources.otel.exports import CHUNKS_FOR_A_PROCESS, Chunk, chunks_of
 from auditor.sources.otel.gaps import capture_hint
 from auditor.sources.otel.lineage import Lineage
 from auditor.sources.otel.paths import as_cell, as_name
+from auditor.sources.otel.room import Room
 from auditor.sources.otel.span_trees import Branch, SpanTreeBuilder, kind_of, tool_of
 from auditor.sources.otel.spans import Span
+from auditor.sources.processes import Processes
+from auditor.sources.source import Input
 
 _CALLS_OF_A_TOOL, _CALLS_OF_A_SHAPE, _MOST_SHAPES, _MOST_TOOLS = 1000, 20, 50, 500
 _MOST_DEPTH, _MOST_FIELDS, _LONGEST_CELL = 3, 60, 1000
-_TREE_BYTES = 16 << 20
+_PLACED_SPANS = 40_000
 _MOST_ACTIONS = 12
 _USUAL = 0.8
 _STEP = re.compile(r"[^\s.|{}']{1,60}")
@@ -159,39 +165,85 @@ class Sample:
     spans: int
 
 
-def sample_calls(spans: Iterable[Span]) -> Sample:
+class Sampler:
     """The first calls of each tool, and any later ones whose results are of a new kind, such as a refusal."""
-    tools: dict[str, Tool] = {}
-    calls: dict[tuple[str, str], tuple[Tool, Call]] = {}
-    shapes: defaultdict[str, Counter[object]] = defaultdict(Counter)
 
-    def take(name: str, scope: Scope) -> None:
-        if name not in tools and len(tools) >= _MOST_TOOLS:
-            return
-        tool = tools.get(name) or tools.setdefault(name, Tool(name, capture_hint=capture_hint(scope.span)))
+    def __init__(self) -> None:
+        self._tools: dict[str, Tool] = {}
+        self._calls: dict[tuple[str, str], tuple[Tool, Call]] = {}
+        self._shapes: defaultdict[str, Counter[object]] = defaultdict(Counter)
+        self._builder = SpanTreeBuilder(OtelConfig(), self._take)
+        self._spans = 0
+
+    def add(self, spans: Iterable[Span]) -> None:
+        for span in spans:
+            self._spans += 1
+            if self._spans <= _PLACED_SPANS:
+                self._builder.add(span)
+            # Later calls are still looked at, but not placed under their agents.
+            elif kind_of(span) == "tool" and self._builder.needs_mapping(name := tool_of(span)):
+                self._take(name, Scope(span))
+
+    def read(self, exports: Iterable[Input], config: Config) -> list[Problem]:
+        room, diagnostics = Room(config), ImportDiagnostics()
+        chunks = chunks_of(exports, room.document)
+        while self._spans < _PLACED_SPANS and (chunk := next(chunks, None)):
+            self.add(chunk.spans(diagnostics))
+        with Processes(room.workers) as processes:
+            for spans, passed, problems in processes.map(
+                _sift,
+                ((chunk, self._well_known()) for chunk in chunks),
+                each=CHUNKS_FOR_A_PROCESS,
+                is_large=lambda task: task[0].size > room.text,
+            ):
+                self.add(spans)
+                diagnostics.problems += problems
+                for name, count in passed.items():
+                    self._tools[name].count += count
+        return diagnostics.problems
+
+    def sample(self) -> Sample:
+        agents = _place(self._calls, self._builder)
+        for tool, call in sorted(self._calls.values(), key=lambda pair: pair[1].start):
+            tool.calls.append(call)
+        for tool in self._tools.values():
+            _name_bare_arguments(tool)
+        called = sorted((tool for tool in self._tools.values() if tool.calls), key=lambda tool: tool.name)
+        return Sample([part for tool in called for part in _by_action(tool)], agents, self._spans)
+
+    def _take(self, name: str, scope: Scope) -> None:
+        if name not in self._tools:
+            if len(self._tools) >= _MOST_TOOLS:
+                return
+            self._tools[name] = Tool(name, capture_hint=capture_hint(scope.span))
+        tool, shape, seen = self._tools[name], _shape(scope), self._shapes[name]
         tool.count += 1
-        shape, seen = _shape(scope), shapes[name]
         if shape in seen or len(seen) < _MOST_SHAPES:
             seen[shape] += 1
         if tool.count <= _CALLS_OF_A_TOOL or 0 < seen[shape] <= _CALLS_OF_A_SHAPE:
-            calls[scope.span.trace, scope.span.id] = tool, _call(scope)
+            self._calls[scope.span.trace, scope.span.id] = tool, _call(scope)
 
-    builder, count = SpanTreeBuilder(OtelConfig(), ImportDiagnostics(), take), 0
-    for span in spans:
-        count += 1
-        if builder.size < _TREE_BYTES:
-            builder.add(span)
-        # Past that size, calls are still looked at, but not placed under their agents.
-        elif kind_of(span) == "tool" and builder.needs_mapping(name := tool_of(span)):
-            take(name, Scope(span))
+    def _well_known(self) -> set[tuple[str, object]]:
+        """The tools and shapes of which no more calls are taken."""
+        return {
+            (name, shape)
+            for name, seen in self._shapes.items()
+            for shape, count in seen.items()
+            if count >= _CALLS_OF_A_SHAPE and self._tools[name].count >= _CALLS_OF_A_TOOL
+        }
 
-    agents = _place(calls, builder)
-    for tool, call in sorted(calls.values(), key=lambda pair: pair[1].start):
-        tool.calls.append(call)
-    for tool in tools.values():
-        _name_bare_arguments(tool)
-    called = sorted((tool for tool in tools.values() if tool.calls), key=lambda tool: tool.name)
-    return Sample([part for tool in called for part in _by_action(tool)], agents, count)
+
+def _sift(task: tuple[Chunk, set[tuple[str, object]]]) -> tuple[list[Span], Counter[str], list[Problem]]:
+    """The calls of a chunk that aren't well known, and how many of each tool's are."""
+    chunk, well_known = task
+    diagnostics, news, passed = ImportDiagnostics(), [], Counter[str]()
+    for span in chunk.spans(diagnostics):
+        if kind_of(span) == "tool":
+            if (name := tool_of(span), _shape(Scope(span))) in well_known:
+                passed[name] += 1
+            else:
+                news.append(span)
+    return news, passed, diagnostics.problems
 
 
 def _place(calls: dict[tuple[str, str], tuple[Tool, Call]], builder: SpanTreeBuilder) -> set[str]:

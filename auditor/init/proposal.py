@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 from auditor.config import Config
 from auditor.core.errors import Problem
-from auditor.init.calls import sample_calls
+from auditor.init.calls import Sampler
 from auditor.init.fields import field_tables
 from auditor.init.mapping import draft_mapping
 from auditor.init.sharing import store_tables
@@ -19,8 +18,7 @@ from auditor.sources.inputs import File, UnreadableError
 from auditor.sources.langgraph import tool_spans
 from auditor.sources.listing import Listing
 from auditor.sources.native.sampling import sample_records
-from auditor.sources.otel.exports import spans_of
-from auditor.sources.otel.reading import collector_paused
+from auditor.sources.processes import collector_paused
 from auditor.sources.source import Input, Source
 
 _MOST_RECORDS, _MOST_FILES, _FEWEST_OF_A_FILE = 5000, 100, 200
@@ -49,9 +47,11 @@ def propose(paths: list[str], config: Config) -> Proposal:
     diagnostics = ImportDiagnostics(problems=problems)
     exports = [file for file, source in logs if source.name == "otel"]
     databases: list[Input] = [file for file, source in logs if source.name == "langgraph"]
-    spans = chain(*(spans_of(file, diagnostics) for file in exports), tool_spans(databases, config))
     with collector_paused():
-        sample = sample_calls(spans)
+        sampler = Sampler()
+        diagnostics.problems += sampler.read(exports, config)
+        sampler.add(tool_spans(databases, config))
+        sample = sampler.sample()
     mapping = draft_mapping(sample)
     tools = mapping.tables()
     tables = [*store_tables(sample, mapping.kinds, tools), *tools] if tools else []

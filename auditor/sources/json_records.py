@@ -1,7 +1,7 @@
 """Cuts a file into its outermost JSON objects, for every reader of JSON.
 
-The objects may stand one on a line, back to back, indented, in arrays, or among other lines. Only quotes
-and braces are looked at, so whoever parses a record still has to judge it.
+The objects may stand one on a line, back to back, indented, in arrays, or among other lines. An object may
+be told by its quotes and braces alone, so whoever parses a record still has to judge it.
 """
 
 import re
@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator
 from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from auditor.columns.arrays import Ints, Mask
@@ -21,6 +22,7 @@ _BLOCK_BYTES = 1 << 20
 _NEWLINE = ord("\n")
 _BETWEEN = re.compile(rb"(?:[\s,\[\]]|\xef\xbb\xbf)*+(\{\s*+(?:[\"}]|\Z))?")
 """Joined files keep their BOMs."""
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
 _INDENTED = re.compile(rb"[^\n]*+\n[ \t]")
 
 
@@ -83,7 +85,7 @@ class _Splitter:
     def feed(self, blocks: list[bytes], is_last: bool = False) -> Generator[Record, None, str | None]:
         """Returns the kind of the last record."""
         data = b"".join([self.held, *blocks])
-        braces = _Braces(data)
+        braces = None
         at, counted, line = 0, 0, self.line
         passed = []
         kind: Literal["object", "cut", "text"] | None = None
@@ -91,7 +93,10 @@ class _Splitter:
             between = _BETWEEN.match(data, at)
             assert between is not None
             start = between.start(1)
-            if start >= 0:
+            if start >= 0 and braces is None and (end := _end_of_line(data, start)):
+                kind = "object"
+            elif start >= 0:
+                braces = braces or _Braces(data, start)
                 end, kind = braces.end_of(start)
             elif between.end() < len(data):
                 start = max(at, data.rfind(b"\n", at, between.end()) + 1)
@@ -111,12 +116,20 @@ class _Splitter:
         return kind
 
 
-class _Braces:
-    """Which brace closes which, in text that starts outside any string."""
+def _end_of_line(data: bytes, start: int) -> int:
+    """Where the object ends, if it is well formed and fills the rest of its line. Otherwise 0."""
+    try:
+        return start + len(_skim(memoryview(data)[start : data.index(b"\n", start)]))
+    except (ValueError, RecursionError):
+        return 0
 
-    def __init__(self, data: bytes) -> None:
+
+class _Braces:
+    """Which brace closes which, from a place that is outside any string."""
+
+    def __init__(self, data: bytes, first: int) -> None:
         self._data = data
-        text = np.frombuffer(data, np.uint8)
+        text = np.frombuffer(data, np.uint8, offset=first)
         marks = np.flatnonzero((text == ord("{")) | (text == ord("}")) | (text == _NEWLINE))
         is_break = text[marks] == _NEWLINE
         # No string holds a line break, so a stray quote spoils only its own line.
@@ -129,8 +142,8 @@ class _Braces:
         paired = opens[order[:-1]] & (level[order[:-1]] == level[order[1:]])
         closers = np.zeros(len(braces), np.int64)
         closers[order[:-1][paired]] = order[1:][paired]
-        self._places, self._closers = np.append(braces, len(data)).data, closers.data
-        self._at_margin: list[int] = braces[opens & (text[braces - 1] == _NEWLINE)].tolist()
+        self._places, self._closers = np.append(braces + first, len(data)).data, closers.data
+        self._at_margin: list[int] = (braces[opens & (text[braces - 1] == _NEWLINE)] + first).tolist()
         self._next = 0
 
     def end_of(self, start: int) -> tuple[int, Literal["object", "cut"]]:

@@ -6,7 +6,6 @@ import random
 import pytest
 
 from tests.otel_source.support import MAPPING, blockers, told
-from tests.support.notation import check_json
 
 SELL = """
 [[otel.tools.sell]]
@@ -227,10 +226,3 @@ def test_long_values_are_compared_by_their_digests(app):
     app.end(b, root)
     report, _ = app.audit('[otel]\ndiscarded = { status = "error" }' + MAPPING)
     assert told(report, "phantom-commit") == ["phantom-commit inferred B k"]
-
-
-def test_spans_past_the_memory_limit_are_refused(app, monkeypatch):
-    monkeypatch.setattr("auditor.sources.otel.span_trees._EVENT_BYTES", 100 << 20)
-    app.lose_an_update(app.agent("A"), app.agent("B"))
-    report, status = check_json(app.save(), "--config", app.config(), "--memory-limit", "400MB")
-    assert (status, "--memory-limit" in report["problems"][0]["fix"]) == (2, True)

@@ -1,6 +1,5 @@
 """The events that one span stands for, by a tool's mapping or by its own `auditor.*` attributes."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +10,11 @@ from auditor.config.otel import TEMPLATES, Tool
 from auditor.core.fields import FIELDS, fold
 from auditor.core.vocabulary import OP_NAMES
 from auditor.events.values import canonical
-from auditor.sources.imported import Event, ImportDiagnostics
+from auditor.sources.imported import Event
 from auditor.sources.otel.content import Lack, Scope, parsed
 from auditor.sources.otel.conventions import OURS
 from auditor.sources.otel.gaps import OUTCOME_UNKNOWN, lacking
+from auditor.sources.otel.notes import Note
 from auditor.sources.otel.paths import any_clause, as_cell, as_name, condition, template
 from auditor.sources.otel.spans import Span
 
@@ -27,6 +27,8 @@ _REQUIRED = {
     op: [f.name for f in FIELDS if op in f.required_by and f.name not in ("op", "branch")] for op in OP_NAMES
 }
 _LONGEST_VALUE = 1024
+_FAILED, _DOUBTED = Note("failed calls"), Note(gap=OUTCOME_UNKNOWN)
+_RULED_OUT = Note("calls that a mapping's `when` or `unless` rules out")
 
 
 def moment(event: Event) -> int:
@@ -90,25 +92,26 @@ def _blank(span: Span, op: str) -> Event:
     return Event("", op, span.line, start, ts_end=end, file=span.file, clock=span.host)
 
 
-def _survives_error(op: str, diagnostics: ImportDiagnostics) -> bool:
+def _survives_error(op: str, scope: Scope) -> bool:
     """An error doesn't say that an effect didn't happen. A failed read or undoing is taken as none."""
     if op in _MAY_HAPPEN_DESPITE_ERROR:
         return True
-    diagnostics.skipped["failed calls"] += 1
+    scope.notes.append(_FAILED)
     return False
 
 
-def _doubt(event: Event, diagnostics: ImportDiagnostics) -> None:
+def _doubt(event: Event, scope: Scope) -> None:
     event.certainty = "possible"
-    diagnostics.gaps[OUTCOME_UNKNOWN] += 1
+    scope.notes.append(_DOUBTED)
 
 
-def direct_events(span: Span, diagnostics: ImportDiagnostics) -> list[Event]:
+def direct_events(scope: Scope) -> list[Event]:
     """Raises ValueError if the attributes aren't a valid event."""
+    span = scope.span
     op = fold(str(span.attributes[OURS + "op"]))
     if op not in _REQUIRED:
         raise ValueError(f"{OURS}op is {op[:40]!r}, which is not an op")
-    if span.failed and not _survives_error(op, diagnostics):
+    if span.failed and not _survives_error(op, scope):
         return []
     event = _blank(span, op)
     for name in _CONVERSIONS:
@@ -119,18 +122,18 @@ def direct_events(span: Span, diagnostics: ImportDiagnostics) -> list[Event]:
         if value is not None and not _put(event, name, value):
             raise ValueError(f"{OURS}{name} has the wrong type for a {op}")
     if parsed(span.attributes.get(OURS + "value")) is Lack.CUT:
-        diagnostics.gaps[lacking(f"{OURS}op", "value", Lack.CUT)] += 1
+        scope.notes.append(Note(gap=lacking(f"{OURS}op", "value", Lack.CUT)))
     if span.failed:
-        _doubt(event, diagnostics)
+        _doubt(event, scope)
     return [event]
 
 
 class Action:
     """One mapping of one tool. Its events carry the tool's name as their `detail`."""
 
-    def __init__(self, name: str, tool: Tool, diagnostics: ImportDiagnostics, is_rare: bool) -> None:
+    def __init__(self, name: str, place: int, tool: Tool, is_rare: bool) -> None:
         """`is_rare` if its `when` picks out the calls that another mapping rules out: there may be none."""
-        self._name, self._op, self._diagnostics = name, tool.op, diagnostics
+        self._name, self._op, self._id = name, tool.op, f"{name} {place}"
         essential = (*_REQUIRED[tool.op], "branch", "store", *(() if tool.key else ("id",)))
         lists_keys = tool.op == "scan" and tool.each
         self._fields = [
@@ -146,7 +149,6 @@ class Action:
         self._when = condition(tool.when) if tool.when else None
         self._unless = any_clause(tool.unless) if tool.unless else None
         self._absent = condition(tool.absent) if tool.absent else None
-        self._nowhere: Counter[str] = Counter()
         self._found = {"when"} if is_rare else set()
 
     def apply(self, scope: Scope, events: list[Event]) -> bool:
@@ -155,11 +157,11 @@ class Action:
         is_absent = self._absent is not None and self._absent(scope) is True
         holds = self._holds(scope, failed)
         if holds is False:
-            self._diagnostics.skipped["calls that a mapping's `when` or `unless` rules out"] += 1
+            scope.notes.append(_RULED_OUT)
             return True
         # A store may raise an error to say that there is no record, or that it holds a newer one.
         is_answer = is_absent or (self._op == "read" and self._when is not None and holds is True)
-        if failed and not is_answer and not _survives_error(self._op, self._diagnostics):
+        if failed and not is_answer and not _survives_error(self._op, scope):
             return True
         doubtful = (failed and not is_answer) or holds is None
         if self._each is None or self._key_of_item is not None:
@@ -211,7 +213,7 @@ class Action:
         for field, constant in self._constants:
             setattr(event, field, constant)
         if doubtful:
-            _doubt(event, self._diagnostics)
+            _doubt(event, scope)
         event.absent, event.detail = is_absent or None, self._name
         events.append(event)
         return True
@@ -228,13 +230,10 @@ class Action:
         return as_cell(keys)
 
     def _note(self, field: str, lack: Lack, scope: Scope, essential: bool) -> None:
-        if lack is Lack.FIELD and not essential:
-            self._nowhere[field] += 1
-        else:
-            self._diagnostics.gaps[lacking(self._name, field, lack, scope.span)] += 1
+        # A read of an absent record has no value. But a path that leads nowhere in every call is wrong.
+        excuse = f"{self._id} {field}" if lack is Lack.FIELD and not essential else None
+        scope.notes.append(Note(gap=lacking(self._name, field, lack, scope.span), unless_shown=excuse))
 
-    def finish(self) -> None:
-        """A read of an absent record has no value. But a path that leads nowhere in every call is wrong."""
-        for field, calls in self._nowhere.items():
-            if field not in self._found:
-                self._diagnostics.gaps[lacking(self._name, field, Lack.FIELD)] += calls
+    def shown(self) -> set[str]:
+        """Its paths that led somewhere."""
+        return {f"{self._id} {field}" for field in self._found}

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from auditor.sources.otel.conventions import ADK, ARGUMENTS, REDACTED, RESULT
+from auditor.sources.otel.notes import Note
 from auditor.sources.otel.spans import Span, decode_json
 
 
@@ -27,16 +28,18 @@ _BETWEEN_FIELDS = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|(?<!,) 
 _MOST_PYTHON_TEXT = 1 << 18
 _MOST_ENVELOPES = 8
 _UNREAD: Any = object()
+_NO_ITEM = Lack.CONTENT  # An enum's members are slow to look up.
 
 
 class Scope:
     """A span, with its content parsed at most once."""
 
-    __slots__ = ("_arguments", "_result", "_says_error", "item", "span")
+    __slots__ = ("_arguments", "_result", "_says_error", "item", "notes", "span")
 
     def __init__(self, span: Span) -> None:
         self.span = span
-        self.item: Any = Lack.CONTENT
+        self.item: Any = _NO_ITEM
+        self.notes: list[Note] = []
         self._arguments = self._result = _UNREAD
         self._says_error = False
 

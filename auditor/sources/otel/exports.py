@@ -3,7 +3,8 @@
 import io
 import json
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
 
 from auditor.core.errors import Problem
 from auditor.sources import limits
@@ -17,6 +18,9 @@ from auditor.sources.otel.spans import Origin, Span
 from auditor.sources.source import Input
 
 MAX_DOCUMENT_BYTES = 512 << 20
+CHUNKS_FOR_A_PROCESS = 8
+_CHUNK_BYTES = 2 << 20
+_RECORD_BYTES = 100
 
 _OTHER_SIGNAL = re.compile(rb'\{\s*"resource_?(?:[Ll]ogs|[Mm]etrics|[Pp]rofiles)"')
 _PART_OF_A_SPAN = re.compile(
@@ -26,24 +30,50 @@ _LOG_LINE = re.compile(rb'"(?:msg|message|body|level|severity\w*)"\s*:')
 _TIMED = re.compile(rb'"(?:start|end)_?(?:[tT]ime|ed_at)')
 
 
-def spans_of(file: Input, diagnostics: ImportDiagnostics, most_bytes: int | None = None) -> Iterator[Span]:
-    """A record that can't be read is a problem, and the rest are still read."""
-    head, most_bytes = file.head, min(most_bytes or MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES)
+@dataclass
+class Chunk:
+    """Records that are read together, each with its file. A problem stands where a file broke off."""
+
+    records: list[tuple[str, Record | Problem]] = field(default_factory=list)
+    size: int = 0
+
+    def spans(self, diagnostics: ImportDiagnostics) -> Iterator[Span]:
+        """A record that can't be read is a problem, and the rest are still read."""
+        for file, record in self.records:
+            problem = (
+                record if isinstance(record, Problem) else (yield from _spans(record, file, diagnostics))
+            )
+            if problem:
+                diagnostics.problems.append(problem)
+
+
+def chunks_of(files: Iterable[Input], most_bytes: int) -> Iterator[Chunk]:
+    """`most_bytes` is for one record."""
+    chunk = Chunk()
+    for file in files:
+        for record in _records(file, min(most_bytes, MAX_DOCUMENT_BYTES)):
+            chunk.records.append((file.name, record))
+            chunk.size += _RECORD_BYTES + (0 if isinstance(record, Problem) else len(record.text))
+            if chunk.size >= _CHUNK_BYTES:
+                yield chunk
+                chunk = Chunk()
+    yield chunk
+
+
+def _records(file: Input, most_bytes: int) -> Iterator[Record | Problem]:
+    head = file.head
     file.forget_head()
     try:
         if refused := refusal(head):
             raise UnreadableError(Problem(file.name, None, *refused))
-        for record in _frames(file, most_bytes) if is_framed(head) else records(file, most_bytes):
-            problem = yield from _spans(record, file.name, diagnostics)
-            if problem:
-                diagnostics.problems.append(problem)
+        yield from _frames(file, most_bytes) if is_framed(head) else records(file, most_bytes)
     except UnreadableError as error:
         problem = error.problem
         if problem == too_long(file.name, problem.line or 0, most_bytes):
             fix = "Export fewer traces at a time, or one on each line"
             fix += ", or raise --memory-limit" if most_bytes < MAX_DOCUMENT_BYTES else ""
             problem = Problem(file.name, problem.line, problem.cause, fix)
-        diagnostics.problems.append(problem)
+        yield problem
 
 
 def _spans(

@@ -1,56 +1,136 @@
 """What calls show about each other: the order of overlapping writes, and a release's lock."""
 
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import groupby
+from operator import itemgetter
+
+import msgspec
 
 from auditor.events.values import canonical
 from auditor.sources.imported import Event, ImportDiagnostics
-from auditor.sources.otel.concurrency import Record
 from auditor.sources.otel.gaps import LOCK_UNKNOWN
-from auditor.sources.otel.span_trees import SpanTree
+from auditor.sources.otel.span_trees import Call, Moved, SpanTree
+from auditor.sources.otel.waiting import Waiting, piece_of
 
 
-class _Update(NamedTuple):
+class _Update(msgspec.Struct, array_like=True, gc=False):
     start: int
     end: int
     read: Event | None
     """What the same call read first."""
     write: Event
+    trace: str
+    places: tuple[int, int, int | None]
+    """Of the call in its tree, and of the write and the read in the call."""
 
 
-def order_updates(trees: Iterable[SpanTree]) -> None:
-    """A call that read what an overlapping call wrote took effect after it, whichever began first."""
-    calls = [call for tree in trees for call in tree.calls]
-    updated = {(it.store, it.key) for call in calls if len(call.events) > 1 for it in call.events}
-    updates: defaultdict[Record, list[_Update]] = defaultdict(list)
-    for call in calls if updated else ():
-        reads: dict[Record, Event] = {}
-        for event in call.events:
-            record = event.store, event.key
-            if event.op == "read":
-                reads[record] = event
-            elif event.op == "write" and record in updated:
-                updates[record].append(_Update(event.ts or 0, event.ts_end or 0, reads.get(record), event))
-    for of_record in updates.values():
-        for overlapping in _overlapping(of_record):
-            time = 0
-            for update in _chained(overlapping):
-                time = max(update.start, time + 1)
-                update.write.ts = min(time, update.end)
-                if update.read:
-                    update.read.ts_end = update.write.ts
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(_Update).decode
+_TABLES = """
+CREATE TABLE updates (record, start, has_read, packed);
+CREATE TABLE locks (id PRIMARY KEY, store, key);
+CREATE TABLE releases (trace, id);
+"""
+_UPDATES = """
+SELECT record, packed FROM updates WHERE record IN (SELECT record FROM updates WHERE has_read)
+ORDER BY record, start, rowid
+"""
 
 
-def _overlapping(updates: list[_Update]) -> Iterator[list[_Update]]:
-    groups: list[list[_Update]] = []
-    busy_until = -1
-    for update in sorted(updates, key=lambda it: it.start):
-        if update.start > busy_until:
-            groups.append([])
-        groups[-1].append(update)
+def has_links(trees: Iterable[SpanTree]) -> bool:
+    """Whether `link_traces` may have anything to do."""
+    return any(
+        any(update.read for update in _updates("", 0, call)) or any(map(_lacks_key, call.events))
+        for tree in trees
+        for call in tree.calls
+        if len(call.events) > 1 or (call.events and call.events[0].key is None)
+    )
+
+
+def link_traces(waiting: Waiting, database: sqlite3.Connection) -> None:
+    """Adds to each trace what the others show of it."""
+    database.executescript(_TABLES)
+    for tree in (tree for run in waiting.runs() if waiting.fits(run) for tree in run.trees()):
+        updates = (it for place, call in enumerate(tree.calls) for it in _updates(tree.trace, place, call))
+        rows = (
+            (_encode((it.write.store, it.write.key)), it.start, bool(it.read), _encode(it)) for it in updates
+        )
+        database.executemany("INSERT INTO updates VALUES (?, ?, ?, ?)", rows)
+        locks = _locks(tree)
+        database.executemany("REPLACE INTO locks VALUES (?, ?, ?)", [(id_, *it) for id_, it in locks.items()])
+        released = {event.id for call in tree.calls for event in call.events if _lacks_key(event)}
+        strays = [(tree.trace, id_) for id_ in released - locks.keys()]
+        database.executemany("INSERT INTO releases VALUES (?, ?)", strays)
+    found = database.execute("SELECT trace, id, store, key FROM releases JOIN locks USING (id)")
+    waiting.add(piece_of(SpanTree(trace, locks={id_: (store, key)})) for trace, id_, store, key in found)
+    for _, of_record in groupby(database.execute(_UPDATES), itemgetter(0)):
+        for overlapping in _overlapping(_decode(packed) for _, packed in of_record):
+            waiting.add(map(piece_of, _in_order(overlapping)))
+
+
+def apply_links(tree: SpanTree, diagnostics: ImportDiagnostics) -> bool:
+    """A release that has only an id gets the key of the lock or reservation with that id.
+
+    True if some release is lost for want of one.
+    """
+    for moved in tree.moved:
+        events = tree.calls[moved.call].events
+        events[moved.write].ts = moved.time
+        if moved.read is not None:
+            events[moved.read].ts_end = moved.time
+    releases = [(call, it) for call in tree.calls for it in call.events if it.key is None and _lacks_key(it)]
+    locks, lost = tree.locks | _locks(tree) if releases else {}, False
+    for call, release in releases:
+        if release.id is not None and release.id in locks:
+            release.store, release.key = locks[release.id]
+        else:
+            call.events.remove(release)
+            diagnostics.gaps[LOCK_UNKNOWN] += 1
+            lost = True
+    return lost
+
+
+def _lacks_key(event: Event) -> bool:
+    return event.op == "release" and event.key is None
+
+
+def _locks(tree: SpanTree) -> dict[str, tuple[str | None, str | None]]:
+    events = (event for call in tree.calls for event in call.events if event.op in ("lock", "reserve"))
+    return {event.id: (event.store, event.key) for event in events if event.id is not None}
+
+
+def _updates(trace: str, place: int, call: Call) -> Iterator[_Update]:
+    reads: dict[object, int] = {}
+    for at, event in enumerate(call.events):
+        if event.op == "read":
+            reads[event.store, event.key] = at
+        elif event.op == "write":
+            read_at = reads.get((event.store, event.key))
+            read = None if read_at is None else call.events[read_at]
+            yield _Update(event.ts or 0, event.ts_end or 0, read, event, trace, (place, at, read_at))
+
+
+def _overlapping(by_start: Iterable[_Update]) -> Iterator[list[_Update]]:
+    busy_until, group = -1, 0
+
+    def group_of(update: _Update) -> int:
+        nonlocal busy_until, group
+        group += update.start > busy_until
         busy_until = max(busy_until, update.end)
-    return (group for group in groups if len(group) > 1 and any(update.read for update in group))
+        return group
+
+    groups = (list(updates) for _, updates in groupby(by_start, group_of))
+    return (updates for updates in groups if len(updates) > 1 and any(update.read for update in updates))
+
+
+def _in_order(overlapping: list[_Update]) -> Iterator[SpanTree]:
+    """A call that read what an overlapping call wrote took effect after it, whichever began first."""
+    time = 0
+    for update in _chained(overlapping):
+        time = max(update.start, time + 1)
+        yield SpanTree(update.trace, moved=[Moved(*update.places, min(time, update.end))])
 
 
 def _state(event: Event | None, by_version: bool) -> object:
@@ -95,23 +175,3 @@ def _chained(updates: list[_Update]) -> Iterator[_Update]:
             done.add(place)
             state = wrote[place]
             yield updates[place]
-
-
-def name_released_locks(trees: Iterable[SpanTree], diagnostics: ImportDiagnostics) -> None:
-    """A release that has only an id gets the key of the lock or reservation with that id."""
-    held: dict[str | None, Event] = {}
-    releases = []
-    for tree in trees:
-        for call in tree.calls:
-            for event in call.events:
-                if event.id is not None and event.op in ("lock", "reserve"):
-                    held[event.id] = held[f"{id(tree)} {event.id}"] = event
-                elif event.op == "release" and event.key is None:
-                    releases.append((tree, call, event))
-    for tree, call, release in releases:
-        if lock := held.get(f"{id(tree)} {release.id}") or held.get(release.id):
-            release.key, release.store = lock.key, lock.store
-        else:
-            call.events.remove(release)
-            tree.lost_events = True
-            diagnostics.gaps[LOCK_UNKNOWN] += 1

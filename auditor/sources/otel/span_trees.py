@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache, lru_cache
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import Literal
+
+import msgspec
 
 from auditor.config.otel import OtelConfig, Tool, clauses
 from auditor.config.patterns import pattern_regex
 from auditor.core.errors import Problem
-from auditor.sources.imported import Event, ImportDiagnostics
+from auditor.sources.imported import Event
 from auditor.sources.otel import conventions
 from auditor.sources.otel.actions import AT_SPAN_END, Action, direct_events
 from auditor.sources.otel.content import Lack, Scope, first_of, parsed
 from auditor.sources.otel.gaps import DATABASE_SPANS, DROPPED, UNFINISHED, capture_hint, lacking
+from auditor.sources.otel.notes import Note
 from auditor.sources.otel.paths import as_name, condition, template
 from auditor.sources.otel.spans import Span
 
@@ -23,10 +25,11 @@ Role = Literal["agent", "tagged", "entry"]
 
 _SPAN_BYTES, _BRANCH_BYTES, _EVENT_BYTES = 250, 900, 1100
 """About what each takes at the peak, with its row of the table."""
+_DIRECT_EVENTS = "auditor.op"
+_LOST, _IGNORED = Note(loses_events=True), Note("calls that touch no shared state")
 
 
-@dataclass(slots=True, eq=False)
-class Branch:
+class Branch(msgspec.Struct, array_like=True, eq=False):
     """A span that is one attempt at a plan."""
 
     label: str
@@ -47,7 +50,7 @@ class Branch:
     """Its label made unique in its run."""
 
 
-class Call(NamedTuple):
+class Call(msgspec.Struct, array_like=True, gc=False):
     span: str
     tool: str
     """Empty for a span that is an event by its own attributes."""
@@ -56,18 +59,53 @@ class Call(NamedTuple):
     events: list[Event]
 
 
-@dataclass(slots=True)
-class SpanTree:
-    """One trace. Spans go by their ids."""
+class Moved(msgspec.Struct, array_like=True, gc=False):
+    """When a write took effect, and the read before it in its call. They go by their places."""
 
-    parents: dict[str, str] = field(default_factory=dict)
-    branches: dict[str, Branch] = field(default_factory=dict)
-    calls: list[Call] = field(default_factory=list)
-    unmapped: dict[str, str] = field(default_factory=dict)
+    call: int
+    write: int
+    read: int | None
+    time: int
+
+
+class SpanTree(msgspec.Struct, array_like=True):
+    """One trace, or a piece of it. Spans go by their ids."""
+
+    trace: str
+    file: str = ""
+    """That of its first span."""
+    parents: dict[str, str] = {}
+    branches: dict[str, Branch] = {}
+    calls: list[Call] = []
+    unmapped: dict[str, str] = {}
     """The tools of spans that no mapping covers."""
+    others: list[str] = []
+    """Spans that are neither branches nor calls."""
+    notes: list[tuple[str, Note]] = []
+    copies: int = 0
+    """How many spans came again."""
     run: str | None = None
-    run_named_at: int = 2**63
-    lost_events: bool = False
+    run_named_at: int = 2**63 - 1
+    size: int = 0
+    """The memory that it needs, roughly, in bytes."""
+    moved: list[Moved] = []
+    locks: dict[str, tuple[str | None, str | None]] = {}
+    """By id, the store and the key of each lock that it releases and another trace took."""
+
+    def add(self, later: "SpanTree") -> None:
+        """Of a span that both have, the first copy counts."""
+        known = self.parents
+        self.copies += later.copies + sum(span in known for span in later.parents)
+        self.branches |= {span: it for span, it in later.branches.items() if span not in known}
+        self.unmapped |= {span: it for span, it in later.unmapped.items() if span not in known}
+        self.calls += [call for call in later.calls if call.span not in known]
+        self.others += [span for span in later.others if span not in known]
+        self.notes += [note for note in later.notes if note[0] not in known]
+        known |= {span: it for span, it in later.parents.items() if span not in known}
+        if later.run_named_at <= self.run_named_at:
+            self.run, self.run_named_at = later.run, later.run_named_at
+        self.moved += later.moved
+        self.locks |= later.locks
 
 
 def kind_of(span: Span) -> str | None:
@@ -96,42 +134,37 @@ class SpanTreeBuilder:
     def __init__(
         self,
         config: OtelConfig,
-        diagnostics: ImportDiagnostics,
         on_unmapped: Callable[[str, Scope], None] = lambda tool, scope: None,
     ) -> None:
         self.trees: dict[str, SpanTree] = {}
-        self.size = 0
-        """In bytes, roughly."""
         self.capture_hints: dict[str, str | None] = {}
         """For each tool with no mapping: how to record its content, if its first call has none."""
-        self._diagnostics, self._on_unmapped = diagnostics, on_unmapped
+        self._on_unmapped = on_unmapped
         self._tools = {name: self._compile(name, tools) for name, tools in config.mappings().items()}
         self._memory = {name: self._compile(name, (tool,)) for name, tool in conventions.MEMORY.items()}
         patterns = {name: list[Action]() for name in conventions.FRAMEWORK_TOOLS} | self._tools
         self._patterns = [(re.compile(pattern_regex(name)), actions) for name, actions in patterns.items()]
-        self._actions_of = cache(self._look_up)
+        self._known: dict[str, list[Action] | None] = dict(self._tools)
         self._run = template(config.run) if config.run else None
         self._store = template(config.store) if config.store else None
         settings = {"branches": config.branches, "winner": config.winner, "discarded": config.discarded}
         self._conditions = {name: condition(wanted) for name, wanted in settings.items() if wanted}
         self._has_direct_events = False
-        self._models_that_dropped = 0
 
     def add(self, span: Span) -> None:
         tree = self.trees.get(span.trace)
         if tree is None:
-            tree = self.trees[span.trace] = SpanTree()
-            self.size += _BRANCH_BYTES
+            tree = self.trees[span.trace] = SpanTree(span.trace, span.file, size=_BRANCH_BYTES)
         if span.id in tree.parents:
-            self._diagnostics.skipped["spans that were exported twice"] += 1
+            tree.copies += 1
             return
         tree.parents[span.id] = span.parent
-        self.size += _SPAN_BYTES
+        tree.size += _SPAN_BYTES
         scope, attributes, kind = Scope(span), span.attributes, kind_of(span)
         if span.start <= tree.run_named_at:
             self._name_run(tree, scope)
         if span.dropped or span.unfinished:
-            self._note_incomplete(tree, span, kind)
+            _note_incomplete(scope, kind)
         if "auditor.op" in attributes:
             self._add_direct(tree, scope)
         elif kind == "tool":
@@ -146,36 +179,37 @@ class SpanTreeBuilder:
             self._add_call(tree, scope, name, actions)
         elif branch := self._branch(scope, kind):
             tree.branches[span.id] = branch
-            self.size += _BRANCH_BYTES
+            tree.size += _BRANCH_BYTES
         else:
-            self._diagnostics.skipped["spans that are neither an agent nor a tool call"] += 1
+            tree.others.append(span.id)
             if first_of(attributes, conventions.DATABASE):
-                self._diagnostics.gaps[DATABASE_SPANS] += 1
+                scope.notes.append(Note(gap=DATABASE_SPANS))
+        for note in scope.notes:
+            tree.notes.append((span.id, note))
+            tree.size += _BRANCH_BYTES if note.gap or note.problem else _SPAN_BYTES
 
     def needs_mapping(self, tool: str) -> bool:
         return self._actions_of(tool) is None
 
-    def finish(self) -> None:
-        for actions in (*self._tools.values(), *self._memory.values()):
-            for action in actions:
-                action.finish()
-        if self._has_direct_events and self._models_that_dropped:
-            self._diagnostics.gaps[DROPPED] += self._models_that_dropped
+    def shown(self) -> set[str]:
+        """What these spans show that bears on the notes of others."""
+        actions = [action for its in (*self._tools.values(), *self._memory.values()) for action in its]
+        shown = {path for action in actions for path in action.shown()}
+        return shown | {_DIRECT_EVENTS} if self._has_direct_events else shown
 
     def _compile(self, name: str, tools: tuple[Tool, ...]) -> list[Action]:
         refusals = {path for tool in tools for path, _ in clauses(tool.unless)}
         return [
-            Action(
-                name, tool, self._diagnostics, is_rare=any(path in refusals for path, _ in clauses(tool.when))
-            )
-            for tool in tools
+            Action(name, place, tool, is_rare=any(path in refusals for path, _ in clauses(tool.when)))
+            for place, tool in enumerate(tools)
             if tool.op != "ignore"
         ]
 
-    def _look_up(self, tool: str) -> list[Action] | None:
+    def _actions_of(self, tool: str) -> list[Action] | None:
         """By its own name, else by the first pattern that matches."""
-        matching = (actions for pattern, actions in self._patterns if pattern.match(tool))
-        return self._tools.get(tool, next(matching, None))
+        if tool not in self._known:
+            self._known[tool] = next((its for pattern, its in self._patterns if pattern.match(tool)), None)
+        return self._known[tool]
 
     def _name_run(self, tree: SpanTree, scope: Scope) -> None:
         """The outermost span that names a run does so for its whole trace."""
@@ -183,24 +217,14 @@ class SpanTreeBuilder:
         if named is not None and isinstance(run := as_name(named), str):
             tree.run, tree.run_named_at = run, scope.span.start
 
-    def _note_incomplete(self, tree: SpanTree, span: Span, kind: str | None) -> None:
-        """A call to a model often has more messages or tokens than a span holds, and no events of ours."""
-        if kind == "model":
-            self._models_that_dropped += span.dropped
-        elif span.dropped or kind in ("tool", "agent") or not span.parent:
-            self._diagnostics.gaps[DROPPED if span.dropped else UNFINISHED] += 1
-            tree.lost_events |= span.unfinished or "auditor.op" in span.attributes
-
     def _add_direct(self, tree: SpanTree, scope: Scope) -> None:
         span, self._has_direct_events = scope.span, True
         try:
-            self._keep(tree, scope, "", direct_events(span, self._diagnostics))
+            self._keep(tree, scope, "", direct_events(scope))
         except ValueError as error:
-            tree.lost_events = True
             fix = "Correct the span's attributes: they are the fields of the trace format"
-            self._diagnostics.problems.append(
-                Problem(span.file, span.line, f"in span {span.id}, {error}", fix)
-            )
+            problem = Problem(span.file, span.line, f"in span {span.id}, {error}", fix)
+            scope.notes.append(Note(problem=problem, loses_events=True))
 
     def _add_call(self, tree: SpanTree, scope: Scope, tool: str, actions: list[Action] | None) -> None:
         if actions is None:
@@ -211,22 +235,22 @@ class SpanTreeBuilder:
             self._on_unmapped(tool, scope)
             return
         if not actions:
-            self._diagnostics.skipped["calls that touch no shared state"] += 1
+            scope.notes.append(_IGNORED)
         events: list[Event] = []
         for action in actions:
             if not action.apply(scope, events):
-                tree.lost_events = True
+                scope.notes.append(_LOST)
         if len(events) > 1:
             _keep_in_order(events)
         self._keep(tree, scope, tool, events)
 
     def _keep(self, tree: SpanTree, scope: Scope, tool: str, events: list[Event]) -> None:
         for event in events:
-            self.size += _EVENT_BYTES + 2 * len(event.value or "")
+            tree.size += _EVENT_BYTES + 2 * len(event.value or "")
             if self._store and event.store is None and (event.key or event.id):
                 if isinstance(store := as_name(self._store(scope)), Lack):
-                    self._diagnostics.gaps[lacking(tool or "auditor.op", "store", Lack.FIELD)] += 1
-                    tree.lost_events = True
+                    gap = lacking(tool or "auditor.op", "store", Lack.FIELD)
+                    scope.notes.append(Note(gap=gap, loses_events=True))
                 else:
                     event.store = store
         tree.calls.append(Call(scope.span.id, tool, scope.span.start, scope.span.end, events))
@@ -240,7 +264,7 @@ class SpanTreeBuilder:
         elif "auditor.branch" in span.attributes:
             role = "tagged"
         else:
-            step = self._graph_step(span) if kind in ("chain", "agent", "SPAN") else None
+            step = self._graph_step(scope) if kind in ("chain", "agent", "SPAN") else None
             role = "agent" if step is not None or kind == "agent" else role
         if role == "entry" and not is_entry:
             return None
@@ -258,15 +282,15 @@ class SpanTreeBuilder:
     def _meets(self, setting: str, scope: Scope) -> bool:
         answer = setting in self._conditions and self._conditions[setting](scope)
         if answer is Lack.CUT:
-            self._diagnostics.gaps[lacking("agents", setting, answer)] += 1
+            scope.notes.append(Note(gap=lacking("agents", setting, answer)))
         return answer is True
 
-    def _graph_step(self, span: Span) -> int | None:
+    def _graph_step(self, scope: Scope) -> int | None:
         """All that runs inside a LangGraph node has the node's metadata, but only the node has its name."""
-        attributes = span.attributes
+        span, attributes = scope.span, scope.span.attributes
         metadata = parsed(attributes.get("metadata"))
         if metadata is Lack.CUT:
-            self._diagnostics.gaps[lacking("chains", "metadata", Lack.CUT)] += 1
+            scope.notes.append(Note(gap=lacking("chains", "metadata", Lack.CUT)))
         said, prefixes = (
             (metadata, ("",)) if type(metadata) is dict else (attributes, conventions.NODE_PREFIXES)
         )
@@ -275,6 +299,17 @@ class SpanTreeBuilder:
                 step = str(said.get(prefix + "langgraph_step"))
                 return int(step) if step.isdecimal() and len(step) < 19 else None
         return None
+
+
+def _note_incomplete(scope: Scope, kind: str | None) -> None:
+    """A call to a model often has more messages or tokens than a span holds, and no events of ours."""
+    span = scope.span
+    if kind == "model":
+        if span.dropped:
+            scope.notes.append(Note(gap=DROPPED, if_shown=_DIRECT_EVENTS))
+    elif span.dropped or kind in ("tool", "agent") or not span.parent:
+        loses_events = span.unfinished or "auditor.op" in span.attributes
+        scope.notes.append(Note(gap=DROPPED if span.dropped else UNFINISHED, loses_events=loses_events))
 
 
 def _keep_in_order(events: list[Event]) -> None:

@@ -11,7 +11,7 @@ from auditor.core.errors import Problem
 from auditor.core.report import Gap
 from auditor.core.wording import listing
 from auditor.events.batch import Batch
-from auditor.sources.processes import map_on_processes
+from auditor.sources.processes import Processes
 from auditor.sources.source import Input
 from auditor.sources.transcripts import CLAUDE_CODE, CODEX, tool_of
 from auditor.sources.transcripts.calls import Agent, Call, Layout, Transcript, Turn
@@ -40,13 +40,10 @@ def _transcripts(files: list[Input], jobs: int) -> Iterator[Transcript]:
     for file, path in zip(files, paths, strict=True):
         tasks[offset // _TASK_BYTES].append(file)
         offset += path.stat().st_size if path else 0
-    processes = min(jobs, len(tasks) // _TASKS_FOR_A_PROCESS)
-    if processes < 2 or None in paths:
-        yield from map(_read, files)
-        return
     decode = msgspec.msgpack.Decoder(list[Transcript]).decode
-    for packed in map_on_processes(_read_packed, tasks.values(), processes):
-        yield from decode(packed)
+    with Processes(1 if None in paths else jobs) as processes:
+        for packed in processes.map(_read_packed, tasks.values(), each=_TASKS_FOR_A_PROCESS):
+            yield from decode(packed)
 
 
 def _read_packed(files: list[Input]) -> bytes:
