@@ -4,6 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import polars as pl
 
@@ -18,6 +19,7 @@ from auditor.engine.partitions import map_parts
 from auditor.engine.scopes import survey_of
 from auditor.engine.selection import enabled_rules
 from auditor.engine.verdict import Judge
+from auditor.engine.window import Window
 from auditor.events.trace import Trace
 
 
@@ -34,6 +36,11 @@ def audit_part(events: pl.DataFrame, config: Config) -> Outcome:
         outcome.add(Outcome(findings, suspects, [], found.levels, tally))
         outcome.tally.gaps += found.gaps
     return outcome
+
+
+def _audit_within(window: Window | None, events: pl.DataFrame, config: Config) -> Outcome:
+    """`events` holds whole scopes."""
+    return audit_part(window.relevant(events) if window else events, config)
 
 
 @contextmanager
@@ -71,7 +78,7 @@ class Audit:
         )
 
         def outcomes() -> Iterator[Outcome]:
-            for outcome in map_parts(audit_part, trace, self._config):
+            for outcome in map_parts(partial(_audit_within, self._judge.window), trace, self._config):
                 yield outcome
                 progress("auditing", whole.tally.events, trace.height)
 

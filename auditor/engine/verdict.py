@@ -28,7 +28,7 @@ class Judge:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._rules = enabled_rules(config)
-        self._window = Window.of(config)
+        self.window = Window.of(config)
         self._suppressions = Suppressions(config.suppress)
         self._baseline = (
             None if config.baseline is None else Baseline(Path(config.baseline), config.baseline_match)
@@ -37,7 +37,7 @@ class Judge:
     def report(self, whole: Outcome, outcomes: Iterable[Outcome], trace: Trace) -> Report:
         """Each outcome is emptied: its findings and suspects go to spools, and the rest to `whole`."""
         config, signer = self._config, Signer(self._config.key_patterns)
-        chosen = ChosenRuns(self._window, trace) if self._window else None
+        chosen = ChosenRuns(self.window, trace) if self.window else None
         found, suspects = Spool(FINDINGS, config), Spool(SUSPECTS, config)
         for outcome in map(chosen.narrow, outcomes) if chosen else outcomes:
             signer.sign_races(outcome.findings)

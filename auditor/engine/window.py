@@ -1,4 +1,4 @@
-"""Chooses the runs that are reported. The others are still audited, as their context."""
+"""Chooses the runs that are reported. Those that share keys with them are audited too, as their context."""
 
 import re
 import time
@@ -8,6 +8,7 @@ from itertools import chain
 
 import polars as pl
 
+from auditor.agents.coverage import CUT
 from auditor.config import Config
 from auditor.core.errors import AuditorError
 from auditor.core.report import Finding, Gap
@@ -19,6 +20,8 @@ from auditor.events.trace import Trace
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _OUTCOMES = ["commit", "merge", "rollback", "diverge"]
+_CUTS = CUT.format("start"), CUT.format("end")
+"""Gaps of one run each, which is their `fix`."""
 _EARLIEST, _LATEST = -(1 << 63), (1 << 63) - 1
 
 
@@ -41,6 +44,18 @@ class Window:
             raise AuditorError(f"since ({config.since}) is not before until ({config.until}). Swap them")
         return window
 
+    def misses(self, start: pl.Expr, end: pl.Expr) -> pl.Expr:
+        return ((end < self.since) | (start >= self.until)).fill_null(False)
+
+    def relevant(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Of these whole scopes, those with a chosen run. What the others lack is no gap in the report."""
+        ts = pl.col("ts")
+        is_chosen = events.select(~self.misses(ts.min(), ts.max()).over("run")).to_series()
+        if is_chosen.all():
+            return events
+        chosen_scopes = events["scope"].filter(is_chosen).drop_nulls().unique()
+        return events.filter(is_chosen | events["scope"].is_in(chosen_scopes.implode()))
+
 
 class ChosenRuns:
     """Those that overlap the window.
@@ -50,7 +65,7 @@ class ChosenRuns:
 
     def __init__(self, window: Window, trace: Trace) -> None:
         runs = _spans(trace)
-        is_outside = ((pl.col("end") < window.since) | (pl.col("start") >= window.until)).fill_null(False)
+        is_outside = window.misses(pl.col("start"), pl.col("end"))
         self.context = runs.filter(is_outside)["run"]
         """The names of the others."""
         self._window, self._outside = window, Hashes(self.context)
@@ -63,6 +78,8 @@ class ChosenRuns:
         ]
         outcome.suspects = [each for each in outcome.suspects if each.run not in outside]
         outcome.levels = [each for each in outcome.levels if each.run not in outside]
+        gaps = outcome.tally.gaps
+        outcome.tally.gaps = [each for each in gaps if each.missing not in _CUTS or each.fix not in outside]
         return outcome
 
     def recount(self, tally: Tally) -> None:

@@ -156,13 +156,12 @@ def test_since_and_until_choose_the_runs(flags, days):
     assert {each["run"] for each in report["suspects"]} == {each["run"] for each in report["findings"]}
 
 
-def test_an_earlier_night_is_context_for_a_fault_that_tonight_completes():
-    def stamped(text, run, day):
-        events = parse_events(text, run)
-        return [
-            each | {"ts": f"2026-03-0{day}T01:00:0{each['seq']}Z", "auditor_shared": True} for each in events
-        ]
+def stamped(text, run, day):
+    events = parse_events(text, run)
+    return [each | {"ts": f"2026-03-0{day}T01:00:0{each['seq']}Z", "auditor_shared": True} for each in events]
 
+
+def test_an_earlier_night_is_context_for_a_fault_that_tonight_completes():
     loser = stamped("A write k version=1; A rollback", "yesterday", 1)
     log = write_jsonl(Path("t.jsonl"), loser + stamped("B read k version=1; B commit", "today", 2))
     report, status = check_json(log, "--since", "2026-03-02")
@@ -176,6 +175,15 @@ def test_only_the_chosen_runs_can_be_too_idle_to_prove_anything(flags):
     idle = [{"run": f"ping-{n}", "branch": "A", "op": "spawn", "ts": "2026-03-01T01:00Z"} for n in range(30)]
     logs = (write_jsonl(Path("idle.jsonl"), idle), night(2), *flags)
     assert [check_json(*logs, flag, "2026-03-02")[1] for flag in ("--since", "--until")] == [0, 3]
+
+
+@pytest.mark.parametrize(("key", "status"), [("other", 0), ("k", 3)])
+def test_a_gap_in_an_earlier_night_counts_only_if_it_shares_a_key(key, status):
+    unfinished = f"A write {key} version=1; B read {key} version=1; B commit"
+    events = stamped("Z write z version=1; Z commit", "first", 1) + stamped(unfinished, "yesterday", 2)
+    log = write_jsonl(Path("t.jsonl"), events + stamped("C read k version=0; C commit", "today", 3))
+    assert check_json(log)[1] == 3
+    assert check_json(log, "--since", "2026-03-03")[1] == status
 
 
 def test_a_run_that_crosses_the_edge_or_has_no_times_is_reported():
