@@ -21,6 +21,7 @@ from auditor.engine.derivation import derive_facts
 from auditor.engine.evidence import evidence
 from auditor.engine.scopes import scope_parts, scopes_of
 from auditor.events.trace import Trace
+from auditor.postmortem.lookup import names_in, too_large
 
 MOST_BRANCHES = 20
 """How many branches are advised on when none is named."""
@@ -39,22 +40,24 @@ def advise(
 ) -> Advice:
     """`at` is a `seq`, or `FILE:LINE`: the last event that the advice may know of."""
     problems = list(trace.problems)
-    runs = [name for part in trace.parts() for name in part["run"].unique(maintain_order=True).to_list()]
-    if not runs:
+    runs = names_in(trace, "run")
+    if runs.is_empty():
         raise AuditorError("\n".join(map(str, problems)) or "the input has no events to advise on")
     if into is not None and branch is None:
         raise AuditorError("--into needs --branch, the branch that would be merged")
+    refusals = [each for each in too_large(trace, config) if each not in problems]
     general = run is None and branch is None and at is None
     if run is None and len(runs) > 1:
         if not general:
             raise AuditorError(f"the input has {len(runs):,} runs. Name one with --run, such as {runs[0]!r}")
+        problems += refusals
         fleet = measure(_agent_facts(scope_parts(trace, config), config, problems))
         return Advice(decisions=None, statistics=fleet, skipped=trace.skipped, problems=problems)
 
-    run = runs[0 if run is None else _index("run", str(run), runs)]
+    run = str(runs[0 if run is None else _index("run", str(run), runs.to_list())])
     whole = next(_agent_facts([scopes_of(trace, config, [run])], config, problems), None)
     if whole is None or run not in whole.log.run_names:
-        raise AuditorError("\n".join(map(str, problems)))
+        raise AuditorError("\n".join(map(str, problems + refusals)))
     last = whole.log.size - 1 if at is None else _event_at(whole, run, str(at))
     prefix = RunPrefix(whole, run, last)
     price = None

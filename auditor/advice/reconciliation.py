@@ -30,10 +30,11 @@ def may_reconcile(prefix: RunPrefix, branch: int, into: int = NONE) -> Reconcili
     """`into` is the branch that would merge it: its parent by default."""
     branches = prefix.branches
     reads = np.append(prefix.facts.reads, prefix.facts.relied_scans)
-    reads = reads[prefix.branch[reads] == branch]
+    is_own = prefix.branch[reads] == branch
+    reads, others = reads[is_own], reads[~is_own]
     reader = filled(len(reads), branch)
     settled = np.minimum(branches.next(reader, reads, Op.COMMIT), branches.merged_after(reader, reads))
-    run = prefix.if_kept(branch, _future_home(prefix, branch, into))
+    run = prefix.if_kept(branch, _future_home(prefix, branch, into), unjudged=others)
 
     # The rules judge a soft read at its `select`. Until it is committed or merged, it can still go stale.
     pending = reads[settled == NEVER]

@@ -39,8 +39,11 @@ class RunPrefix:
         self.branch = self.branches.of_event
         self.facts = AgentFacts(log, self.branches)
 
-    def if_kept(self, branch: int, into: int) -> AgentFacts:
-        """The run if the branch is kept now, by a merge `into` another unless that is `NONE`."""
+    def if_kept(self, branch: int, into: int, unjudged: Ints | None = None) -> AgentFacts:
+        """The run if the branch is kept now, by a merge `into` another unless that is `NONE`.
+
+        The rules needn't find out whether the `unjudged` reads are stale, which is most of their work.
+        """
         branches = self.branches
         # A finished log calls a branch kept if it merged a helper. In a live one it may yet lose.
         chosen = branches.having(self.log.rows(Op.COMMIT, Op.SELECT)) | (branches.parent == NONE)
@@ -55,7 +58,7 @@ class RunPrefix:
                 merged_at=_changed(branches.merged_at, branch, self.now),
                 merged_into=_changed(branches.merged_into, branch, into),
             )
-        return self.facts.supposing(kept)
+        return self.facts.supposing(kept, unjudged)
 
     def if_rolled_back(self, branch: int) -> AgentFacts:
         at = self.branches.first_rollback

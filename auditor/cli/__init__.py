@@ -1,5 +1,6 @@
 """The `auditor` command."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -14,6 +15,7 @@ from auditor.core.plugins import modules_of
 from auditor.core.terminal import printable
 from auditor.core.vocabulary import EXIT_STATUS
 
+_OBJECTS_PER_COLLECTION = 200_000
 _CRASHED = 70
 _INTERRUPTED, _CLOSED_PIPE = 130, 141
 
@@ -32,6 +34,8 @@ class _Auditor(click.Group):
 
     def __call__(self, args: Sequence[str] | None = None, **kwargs: Any) -> NoReturn:
         """Run as the process."""
+        # Imports and findings make millions of objects and little garbage, so collecting often is wasted.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         stops: list[int] = []
 
         def unwind(number: int, frame: object) -> None:
@@ -47,6 +51,7 @@ class _Auditor(click.Group):
             status = self.main(args, standalone_mode=False, **kwargs) or 0
         except BaseException as error:  # A panic in polars is no `Exception`.
             status = stops[0] if stops else _status_after(error)
+        gc.freeze()  # Python would collect several times more on its way out.
         sys.exit(status)
 
 

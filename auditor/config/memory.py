@@ -30,13 +30,16 @@ def usable_memory(config: Config) -> int:
     return max(limit - FIXED_BYTES, limit // 2)
 
 
+def fits_in_memory(size: int, config: Config) -> bool:
+    """Things that must be held together may take half of what the limit leaves."""
+    return size < _ALWAYS_ALLOWED or 2 * size + FIXED_BYTES < memory_limit(config)
+
+
 def require_memory(size: int, config: Config, what: str, otherwise: str) -> None:
-    """Refuse things that must be held together, if they take over half of what the limit leaves."""
-    needed, limit = 2 * size + FIXED_BYTES, memory_limit(config)
-    if size >= _ALWAYS_ALLOWED and needed >= limit:
+    if not fits_in_memory(size, config):
         raise AuditorError(
-            f"{what} don't fit in the memory limit of {limit / 1e6:,.0f} MB. "
-            f"Raise --memory-limit to over {needed // 10**6 + 1}MB, {otherwise}"
+            f"{what} don't fit in the memory limit of {memory_limit(config) / 1e6:,.0f} MB. "
+            f"Raise --memory-limit to over {(2 * size + FIXED_BYTES) // 10**6 + 1}MB, {otherwise}"
         )
 
 

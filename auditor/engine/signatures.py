@@ -51,22 +51,16 @@ _ID_IN_ROLE = re.compile(r"[\W_]*\*[\])}]*")
 _SEPARATOR = re.compile(r"([/:|#\\])")
 
 
-class _Parts(NamedTuple):
-    rule: str
-    anomaly: str | None
-    """It keeps a write skew from passing as a known lost update of the same roles and keys."""
+_Words = frozenset[str]
+
+
+class _Names(NamedTuple):
+    """What findings with the same rule, roles and patterns may be called."""
+
+    own: str
+    as_race: str
+    """With no role blamed."""
     roles: frozenset[str]
-    """Of the finding's branch, or of all the branches of a race or a cycle."""
-    culprits: frozenset[str]
-    patterns: frozenset[str]
-
-    def name(self) -> str:
-        rule = self.rule if self.anomaly in (None, self.rule) else f"{self.rule} ({self.anomaly})"
-        clauses = (("in", self.roles), ("by", self.culprits), ("on", self.patterns))
-        return " ".join([rule, *(f"{word} {_listed(sorted(names))}" for word, names in clauses if names)])
-
-    def as_race(self) -> "_Parts":
-        return self._replace(roles=self.roles | self.culprits, culprits=frozenset())
 
 
 class Signer:
@@ -84,51 +78,60 @@ class Signer:
         role_of_shape, self._inferred = cache(_role), cache(_pattern)
         self._role = lru_cache(1024)(lambda name: role_of_shape(_shape(name)))
         self._pattern = lru_cache(1024)(self._find_pattern)
-        self._name, self._as_race = cache(self._find_name), cache(_Parts.as_race)
+        self._names = cache(self._find_names)
 
     def sign_races(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             if finding.rule in _RACES:
-                race = self._as_race(self._parts_of(finding))
-                self._races.add((finding.cause, race.roles))
-                force_setattr(finding, "signature", self._name(race))
+                names = self._names_of(finding)
+                self._races.add((finding.cause, names.roles))
+                force_setattr(finding, "signature", names.as_race)
 
     def sign(self, finding: Finding) -> None:
         if finding.rule in _RACES:
             return
-        race = self._as_race(own := self._parts_of(finding))
+        own, as_race, roles = self._names_of(finding)
         # What else a race breaks between the same two, such as the stale read of a lost update, is as mutual.
-        is_mutual = own.culprits and (finding.cause, race.roles) in self._races
-        force_setattr(finding, "signature", self._name(race if is_mutual else own))
+        is_mutual = own != as_race and (finding.cause, roles) in self._races
+        force_setattr(finding, "signature", as_race if is_mutual else own)
 
-    def _find_name(self, parts: _Parts) -> str:
-        name, lists = parts.name(), (sorted(parts.roles | parts.culprits), sorted(parts.patterns))
-        # A role with a comma can spell the name of two, and which came first depends on the split into parts.
-        self.named[name] = min(self.named.get(name, lists), lists)
-        return name
-
-    def _parts_of(self, finding: Finding) -> _Parts:
-        role, branch, key = self._role, finding.branch, finding.key
-        agents, is_tool = {}, False
-        for event in finding.evidence:
-            if event.agent:
-                agents[event.run, event.branch] = event.agent
-            if event.op == "call" and event.key == key:
-                is_tool = True
-        own = (finding.run, branch or "")
+    def _names_of(self, finding: Finding) -> _Names:
+        role, branch, key, evidence = self._role, finding.branch, finding.key, finding.evidence
+        agents = {(event.run, event.branch): event.agent for event in evidence if event.agent}
+        roles, culprits, patterns = set(), set(), set()
         if finding.cycle:
-            branches, culprits = [(event.run, event.branch) for event in finding.evidence], []
-            patterns = [self._pattern(edge.key, False) for edge in finding.cycle if edge.key is not None]
+            for event in evidence:
+                roles.add(role(agents.get((event.run, event.branch), event.branch)))
+            for edge in finding.cycle:
+                if edge.key is not None:
+                    patterns.add(self._pattern(edge.key, False))
         else:
-            branches, culprits = [] if branch is None else [own], _culprits(finding)
-            patterns = [] if key is None else [self._pattern(key, is_tool)]
-        return _Parts(
-            finding.rule,
-            finding.anomaly,
-            frozenset([role(agents.get(each, each[1])) for each in branches]),
-            frozenset([role(agents.get(each, each[1])) for each in culprits if each != own]),
-            frozenset(patterns),
+            own = (finding.run, branch or "")
+            if branch is not None:
+                roles.add(role(agents.get(own, branch)))
+            for each in _culprits(finding):
+                if each != own:
+                    culprits.add(role(agents.get(each, each[1])))
+            if key is not None:
+                is_tool = key in [event.key for event in evidence if event.op == "call"]
+                patterns.add(self._pattern(key, is_tool))
+        return self._names(
+            finding.rule, finding.anomaly, frozenset(roles), frozenset(culprits), frozenset(patterns)
         )
+
+    def _find_names(
+        self, rule: str, anomaly: str | None, roles: _Words, culprits: _Words, patterns: _Words
+    ) -> _Names:
+        """`roles` are those of the finding's branch, or of all the branches of a cycle."""
+        # The anomaly keeps a write skew from passing as a known lost update of the same roles and keys.
+        title = rule if anomaly in (None, rule) else f"{rule} ({anomaly})"
+        involved = roles | culprits
+        names = _name(title, roles, culprits, patterns), _name(title, involved, frozenset(), patterns)
+        lists = sorted(involved), sorted(patterns)
+        for name in names:
+            # A role with a comma can spell the name of two, and which comes first depends on the parts.
+            self.named[name] = min(self.named.get(name, lists), lists)
+        return _Names(*names, involved)
 
     def _find_pattern(self, key: str, is_tool: bool) -> str:
         for fits, pattern in self._stated:
@@ -213,6 +216,11 @@ class _Group:
             example=example.id,
             follows=None if self.causes else roots.get(example.cause),
         )
+
+
+def _name(title: str, roles: _Words, culprits: _Words, patterns: _Words) -> str:
+    clauses = (("in", roles), ("by", culprits), ("on", patterns))
+    return " ".join([title, *(f"{word} {_listed(sorted(names))}" for word, names in clauses if names)])
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, bool]:

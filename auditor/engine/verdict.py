@@ -18,7 +18,7 @@ from auditor.engine.spools import FINDINGS, SUPPRESSED, SUSPECTS, Spool
 from auditor.engine.window import ChosenRuns, Window
 from auditor.events.trace import Trace
 
-_FINDING_BYTES, _SIGNATURE_BYTES = 48, 5000
+_FINDING_BYTES, _SIGNATURE_BYTES = 48, 3000
 """What stays in memory of each: a few hashes, and its totals."""
 
 
@@ -94,7 +94,7 @@ class Judge:
         for place, finding in enumerate(findings):
             if place % 10_000 == 0:
                 size = len(findings) * _FINDING_BYTES + len(signer.named) * _SIGNATURE_BYTES
-                what = f"{len(findings):,} findings with {len(signer.named):,} signatures or more"
+                what = f"{len(findings):,} findings and their signatures"
                 require_memory(size, self._config, what, "or join signatures with `key-patterns`")
             signer.sign(finding)
             if (reason := self._suppressions.reason_for(finding)) is None:

@@ -75,8 +75,11 @@ def scenes(
     findings: Sequence[Finding],
     suspected: Container[tuple[str, str]],
     show_values: bool,
-) -> list[Scene]:
-    """For findings of this trace, a scene each. `suspected` has the run and branch of each suspect."""
+) -> list[Scene | None]:
+    """A scene for each of these findings of this trace, unless its scope is too large to hold.
+
+    `suspected` has the run and branch of each suspect.
+    """
     by_place: dict[int, Scene] = {}
     # Part by part, since the runs with findings may not fit in memory together.
     for part in scope_parts(trace, config, {finding.run for finding in findings}):
@@ -90,7 +93,7 @@ def scenes(
                 rows = np.unique(np.concatenate([each.rows for each in chosen]))
                 stage = _Stage(reading, rows, suspected, show_values)
                 by_place.update(zip(own, map(stage.scene, own.values(), foci, chosen), strict=True))
-    return [by_place[place] for place in range(len(findings))]
+    return [by_place.get(place) for place in range(len(findings))]
 
 
 def _made_in(facts: Facts, findings: Sequence[Finding]) -> dict[int, Finding]:

@@ -65,7 +65,7 @@ def _packed(report: Report, context: Context, findings: list[Finding]) -> str:
         scenes = make_scenes(*context.audited, shown, suspects, context.show_values)
     while True:
         listed = findings[: len(entries)]
-        page = _overview(report, context, listed, len(scenes)) | _left_out(report, listed)
+        page = _overview(report, context, listed, scenes) | _left_out(report, listed)
         drawn = [entry | {"scene": scene} for entry, scene in zip(entries, scenes, strict=False)]
         page["findings"] = drawn + entries[len(drawn) :]
         data = b64encode(gzip.compress(msgspec.json.encode(page), 4, mtime=0)).decode()
@@ -163,8 +163,11 @@ def _abridged(finding: Finding) -> Finding:
     )
 
 
-def _overview(report: Report, context: Context, findings: list[Finding], drawn: int) -> dict[str, Any]:
+def _overview(
+    report: Report, context: Context, findings: list[Finding], scenes: Sequence[object]
+) -> dict[str, Any]:
     summary, total, listed = report.summary, len(report.findings), len(findings)
+    drawn, too_large = len(scenes), scenes.count(None)
     examples = {(each.kind, each.rule): each for each in findings}
     rules = {f"{kind} {name}": digest.rule_of(each) for (kind, name), each in examples.items()}
     cards = [
@@ -178,6 +181,8 @@ def _overview(report: Report, context: Context, findings: list[Finding], drawn: 
     left_out = [
         total > listed and f"{count(total - listed, 'finding')}, the least urgent. The JSON report has all.",
         listed > drawn and f"The timelines of the last {count(listed - drawn, 'finding')}.",
+        too_large > 0
+        and f"The timelines of {count(too_large, 'finding')}, whose runs exceed --memory-limit.",
         not context.show_values and "Logged values, which may be secrets. --show-values keeps them.",
     ]
     problems = problem_lines(report.problems, MOST_ITEMS - 1)

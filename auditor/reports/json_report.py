@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -10,11 +11,12 @@ from msgspec.structs import replace
 from auditor.core.report import Report
 from auditor.reports.formats import Context, Format
 
+_BATCH = 100
 _STAND_IN = re.compile(rb"(?<=\[)\n( +)null(?=\n)")
 
 
 def render(report: Report, context: Context) -> Iterator[bytes]:
-    """The long lists may be on disk, so they go an item at a time into the text of the rest."""
+    """The long lists may be on disk, so they go a batch at a time into the text of the rest."""
     long_lists: list[Sequence[object]] = []
 
     def stand_ins(struct: object, *fields: str) -> dict[str, Any]:
@@ -30,10 +32,19 @@ def render(report: Report, context: Context) -> Iterator[bytes]:
     opening, *rest = _STAND_IN.split(_indented(outline) + b"\n")
     yield opening
     for items, indent, after in zip(long_lists, rest[::2], rest[1::2], strict=True):
-        line = b"\n" + indent
-        for place, item in enumerate(items):
-            yield (b"," + line if place else line) + _indented(item).replace(b"\n", line)
+        yield from _members(iter(items), depth=len(indent) // 2)
         yield after
+
+
+def _members(items: Iterator[object], depth: int) -> Iterator[bytes]:
+    """What stands between the brackets of a list, indented by putting it in as many others."""
+    comma, brackets = b"", depth * (depth + 1)
+    while batch := list(islice(items, _BATCH)):
+        for _ in range(depth - 1):
+            batch = [batch]
+        yield comma
+        yield _indented(batch)[brackets - 1 : -brackets]
+        comma = b","
 
 
 def _indented(value: object) -> bytes:

@@ -171,3 +171,32 @@ def test_random_fleets_can_be_told_drawn_and_shrunk(tmp_path, seed):
         assert marked == {event["line"] for event in found["evidence"]}
         output("shrink", path, "--finding", found["id"], "-o", small)
         assert finding([small], found["rule"])["severity"] == "error"
+
+
+def test_a_key_whose_runs_do_not_fit_together_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("auditor.config.memory._ALWAYS_ALLOWED", 1000)
+    story = "A write plan version=1 auditor_shared=false; A commit"
+    log = write_jsonl(
+        tmp_path / "t.jsonl", [each for run in range(50) for each in parse_events(story, f"r{run}")]
+    )
+    command = ("explain", log, "--key", "plan", "--memory-limit")
+    refused = run_cli(*command, "1MB")
+    assert (refused.exit_code, "50 runs that have this key don't fit" in refused.stderr) == (2, True)
+    assert run_cli(*command, "1MB", "--run", "r7").exit_code == 0
+    assert "plan in 50 runs" in run_cli(*command, re.search(r"over (\d+MB)", refused.stderr)[1]).stdout
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("explain", "--key", "k"), ("explain", "--run", "r7"), ("explain", "--finding", "0"), ("advise",)],
+    ids=" ".join,
+)
+def test_runs_that_are_too_large_together_are_never_passed_over_in_silence(tmp_path, command):
+    runs = [
+        parse_events(f"A write k version={run + 1} auditor_shared=true; A commit", f"r{run}")
+        for run in range(400)
+    ]
+    runs.append(parse_events("A write k store=other; A commit", "alone"))
+    log = write_jsonl(tmp_path / "t.jsonl", [event for run in runs for event in run])
+    result = run_cli(*command, log, "--memory-limit", "100kB")
+    assert (result.exit_code, "Raise --memory-limit" in result.stderr) == (2, True)

@@ -78,6 +78,8 @@ def command(paths: tuple[str, ...], config: Config, output_format: str, reports:
                 saved.render(report, Context(config.show_values, audited=(trace, config))), trace.files
             )
     show(shown.render(report, Context(config.show_values, wants_colour(), text_width(), (trace, config))))
+    # In a cycle, it is left for the collector. Freeing each finding would only delay the end of the process.
+    (cycle := list[object]([report])).append(cycle)
     click.get_current_context().exit(report.exit_status)
 
 
