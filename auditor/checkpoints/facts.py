@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from auditor.checkpoints.conflicts import Conflict, find_conflicts
 from auditor.checkpoints.migration import recorded_conflicts, recorded_races
 from auditor.checkpoints.races import Race, find_forks, find_races, left_behind
@@ -13,7 +11,7 @@ from auditor.core.lazy import lazy
 from auditor.core.vocabulary import Op
 from auditor.facts.branches import Branches
 from auditor.facts.log import Log
-from auditor.facts.protocol import across_branches
+from auditor.facts.observing import Observing
 from auditor.facts.values import version_codes
 
 
@@ -31,7 +29,7 @@ def derive_facts(log: Log, branches: Branches) -> "CheckpointFacts":
 
 
 @dataclass(frozen=True)
-class CheckpointFacts:
+class CheckpointFacts(Observing):
     log: Log
     branches: Branches
     version: Ints
@@ -52,19 +50,3 @@ class CheckpointFacts:
     @property
     def branch(self) -> Ints:
         return self.branches.of_event
-
-    @lazy
-    def source_certainty(self) -> Ints:
-        return np.zeros(self.log.size, np.int8)
-
-    @lazy
-    def observations(self) -> Ints:
-        return across_branches(self.branch, self.source, self.log.rows(Op.READ))
-
-    @lazy
-    def observed(self) -> Ints:
-        return self.source.take(self.observations)
-
-    @lazy
-    def undone_at(self) -> Ints:
-        return filled(self.log.size, NEVER)

@@ -17,7 +17,7 @@ from auditor.core.lazy import lazy
 from auditor.core.vocabulary import Op
 from auditor.facts.branches import Branches, derive_branches
 from auditor.facts.log import Log
-from auditor.facts.protocol import across_branches
+from auditor.facts.observing import Observing
 from auditor.histories.lists import ListReads
 from auditor.histories.reads import Binding, Flaw, ObservedReads, Reads, by_event
 from auditor.histories.registers import RegisterReads
@@ -42,7 +42,7 @@ def derive(log: Log, branches: Branches) -> "HistoryFacts":
 
 
 @dataclass(frozen=True)
-class HistoryFacts:
+class HistoryFacts(Observing):
     log: Log
     logged_branches: Branches
     reads: Reads
@@ -85,22 +85,6 @@ class HistoryFacts:
     @property
     def branch(self) -> Ints:
         return self.logged_branches.of_event
-
-    @lazy
-    def source_certainty(self) -> Ints:
-        return np.zeros(self.log.size, np.int8)
-
-    @lazy
-    def observations(self) -> Ints:
-        return across_branches(self.branch, self.source, self.log.rows(Op.READ))
-
-    @lazy
-    def observed(self) -> Ints:
-        return self.source.take(self.observations)
-
-    @lazy
-    def undone_at(self) -> Ints:
-        return filled(self.log.size, NEVER)
 
     @lazy
     def sound_reads(self) -> Ints:

@@ -13,7 +13,7 @@ from auditor.core.report import Gap
 from auditor.core.vocabulary import Op
 from auditor.facts.branches import Branches
 from auditor.facts.log import Log
-from auditor.facts.protocol import across_branches
+from auditor.facts.observing import Observing
 from auditor.sources.transcripts.details import Verb
 from auditor.worktrees.events import events_of
 from auditor.worktrees.losses import Loss, discarded, overwritten
@@ -25,7 +25,7 @@ _CONTENT = r'"(?:text|edits|omitted)" *:'
 
 
 @dataclass(frozen=True)
-class TreeFacts:
+class TreeFacts(Observing):
     log: Log
     branches: Branches
 
@@ -86,18 +86,6 @@ class TreeFacts:
         log, source = self.log, filled(self.log.size, NEVER)
         source[log.rows(Op.READ)] = previous_alike(log.rows(Op.READ), log.rows(Op.WRITE), log.key)
         return source
-
-    @lazy
-    def source_certainty(self) -> Ints:
-        return np.zeros(self.log.size, np.int8)
-
-    @lazy
-    def observations(self) -> Rows:
-        return across_branches(self.branch, self.source, self.log.rows(Op.READ))
-
-    @lazy
-    def observed(self) -> Rows:
-        return self.source.take(self.observations)
 
     @lazy
     def undone_at(self) -> Rows:
