@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 
 import pytest
 
@@ -227,3 +228,15 @@ def test_damaged_files_never_crash(tmp_path, input_format, text):
     assert status == 2
     assert report["findings"]
     assert all(problem["line"] for problem in report["problems"])
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["w(1,{0},0,{0})", "{{:type :ok, :process 0, :value [[:w 1 {0}]]}}"],
+    ids=["plume", "edn"],
+)
+def test_a_history_that_is_too_large_is_refused_with_the_limit_that_it_needs(tmp_path, line):
+    content = "".join(line.format(number) + "\n" for number in range(1, 5000))
+    (problem,) = audit(tmp_path, content, memory_limit="2MB").problems
+    assert problem.cause.startswith("its transactions need more than the memory limit of 2 MB")
+    assert audit(tmp_path, content, memory_limit=re.search(r"\d+MB", problem.fix)[0]).verdict == "clean"

@@ -81,7 +81,7 @@ def test_the_report_is_the_same_on_disk_and_in_processes(app):
 def test_a_run_that_is_too_large_is_refused_with_the_limit_that_it_needs(app):
     app.lose_an_update(*app.rivals()[1:])
     long = app.agent("long", **{"session.id": "nightly"})
-    for number in range(300):
+    for number in range(500):
         app.put(long, "count", number)
     app.end(long)
     arguments = (app.save(), "--config", app.config(), "--memory-limit")

@@ -3,12 +3,13 @@
 import gzip
 import json
 import random
+import re
 import shutil
 
 import pytest
 
 import auditor
-from auditor.sources.transcripts import reading
+from auditor.sources.transcripts import reading, tables
 from tests.support.notation import SHARED, check_json, needs_shared, run_cli
 from tests.worktrees.shop import Claude, Codex
 
@@ -149,6 +150,22 @@ def test_processes_read_as_one_does(shop, incident, monkeypatch):
     monkeypatch.setattr(reading, "_TASK_BYTES", 1)
     monkeypatch.setattr(reading, "_TASKS_FOR_A_PROCESS", 1)
     assert shop.report(jobs=2) == shop.report(jobs=1)
+
+
+def test_contents_that_waited_on_disk_give_the_same_report(shop, incident, monkeypatch):
+    expected = shop.report()
+    monkeypatch.setattr(tables, "_PILE_BYTES", 1)
+    monkeypatch.setattr(tables, "_TABLE_BYTES", 1000)
+    monkeypatch.setattr(reading, "_EVENT_BYTES", 0)
+    monkeypatch.setattr(reading, "usable_memory", lambda config: 6)
+    assert shop.report() == expected
+
+
+def test_more_calls_than_fit_are_refused_with_the_limit_that_they_need(shop, incident, monkeypatch):
+    monkeypatch.setattr(reading, "_EVENT_BYTES", 100 << 20)
+    (problem,) = shop.report(memory_limit="500MB").problems
+    assert "so none was audited" in problem.cause
+    assert shop.report(memory_limit=re.search(r"\d+MB", problem.fix)[0]) == shop.report(memory_limit="99GB")
 
 
 def test_a_fork_of_claude_code_may_discard_the_work_that_it_remembers(shop):

@@ -34,15 +34,15 @@ def _is_plume(file: Input) -> bool:
 
 
 def _read_edn(file: Input, config: Config) -> Iterator[Batch]:
-    yield history_batch(file, lambda text: read_jepsen(text, EDN, config.jobs))
+    yield history_batch(file, lambda text: read_jepsen(text, EDN, config))
 
 
 def _read_json(file: Input, config: Config) -> Iterator[Batch]:
-    yield history_batch(file, lambda text: read_jepsen(text, JSON, config.jobs))
+    yield history_batch(file, lambda text: read_jepsen(text, JSON, config))
 
 
 def _read_plume(file: Input, config: Config) -> Iterator[Batch]:
-    yield history_batch(file, read_plume)
+    yield history_batch(file, lambda text: read_plume(text, config))
 
 
 SOURCES = (

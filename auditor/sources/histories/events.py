@@ -1,19 +1,26 @@
 """What the history formats share: a file is one run, and is audited whole or not at all."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, TypeVar
 
 import polars as pl
 
+from auditor.config import Config
+from auditor.config.memory import usable_memory
 from auditor.core.errors import Problem
 from auditor.core.vocabulary import Semantics
 from auditor.events.batch import Batch
 from auditor.events.table import SCHEMA, conform
+from auditor.sources.shortage import more_than_the_limit, raise_the_limit
 from auditor.sources.source import Input
 
+Part = TypeVar("Part")
+
 CHUNK_CHARACTERS = 1 << 21
+EVENT_BYTES = 350
+"""At the peak of reading or of the search for an order, beside the event's value."""
 
 
 class BadHistory(Exception):
@@ -52,6 +59,18 @@ def history_batch(file: Input, read: Callable[[IO[str]], History]) -> Batch:
         )
     skipped = {reason: count for reason, count in history.skipped.items() if count}
     return Batch(conform(events), problems, skipped=skipped)
+
+
+def gather(parts: Iterable[Part], need: Callable[[Part], int], config: Config) -> list[Part]:
+    """Once they need more bytes than the limit leaves, the rest is only measured, to tell what would do."""
+    kept, size, room = [], 0, usable_memory(config)
+    for part in parts:
+        kept.append(part)
+        if (size := size + need(part)) > room:
+            kept.clear()
+    if size > room:
+        raise BadHistory(None, f"its transactions need {more_than_the_limit(config)}", raise_the_limit(size))
+    return kept
 
 
 def refuse(bad: pl.DataFrame, cause: str, fix: str) -> None:

@@ -12,11 +12,13 @@ import polars as pl
 
 from auditor.columns.arrays import NONE, Ints, changes, filled, marked, sort_order, where
 from auditor.columns.frames import integers, present
+from auditor.config import Config
 from auditor.core.vocabulary import OP_NAMES, Op, Semantics
 from auditor.events.table import NAME, OP, SCHEMA
-from auditor.sources.histories.events import BadHistory, History, refuse
-from auditor.sources.histories.operations import key_names, or_null, tabulate
+from auditor.sources.histories.events import EVENT_BYTES, BadHistory, History, gather, refuse
+from auditor.sources.histories.operations import Tables, key_names, or_null, tabulate
 from auditor.sources.histories.syntax import Dialect, Document
+from auditor.sources.limits import most_threads
 from auditor.sources.workers import map_on_threads
 
 _WORKLOADS = "Only the list-append and rw-register workloads can be checked"
@@ -24,10 +26,10 @@ _STEP_FORM = "Write each as [:r key value], [:w key value] or [:append key value
 _READ, _INVOKE, _OK = pl.col("action") == "r", pl.col("type") == "invoke", pl.col("type") == "ok"
 
 
-def read_jepsen(text: IO[str], dialect: Dialect, jobs: int | None) -> History:
+def read_jepsen(text: IO[str], dialect: Dialect, config: Config) -> History:
     document = Document(text, dialect)
     parts, count = [], 0
-    for operations, steps in map_on_threads(tabulate, document, jobs):
+    for operations, steps in gather(map_on_threads(tabulate, document, most_threads(config)), _need, config):
         parts.append((operations, steps.with_columns(steps["operation"] + count)))
         count += operations.height
     if not count:
@@ -48,6 +50,14 @@ def read_jepsen(text: IO[str], dialect: Dialect, jobs: int | None) -> History:
         "operations that are not transactions": clients.height - operations.height,
     }
     return History(_events(_pair(operations, steps), steps, semantics), semantics, skipped, document.cut_at)
+
+
+def _need(part: Tables) -> int:
+    """An invocation and its completion have the same steps, which are events once."""
+    operations, steps = part
+    invoked = int((operations["type"] == "invoke").gather(steps["operation"]).sum())
+    events = operations.height + max(invoked, steps.height - invoked)
+    return EVENT_BYTES * events + int(steps["value"].str.len_bytes().sum())
 
 
 def _of(rows: pl.DataFrame, operations: pl.DataFrame) -> pl.DataFrame:

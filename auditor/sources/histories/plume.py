@@ -5,8 +5,9 @@ from typing import IO
 
 import polars as pl
 
+from auditor.config import Config
 from auditor.events.table import NAME, OP
-from auditor.sources.histories.events import CHUNK_CHARACTERS, History, refuse
+from auditor.sources.histories.events import CHUNK_CHARACTERS, EVENT_BYTES, History, gather, refuse
 
 _ABORTED = -1
 _COLUMNS = {"op": pl.String, "key": pl.UInt64, "value": pl.UInt64, "client": pl.UInt64, "txn": pl.Int64}
@@ -15,8 +16,8 @@ _TO_CSV = bytes.maketrans(b"(RW", b",rw")
 _FORM = "Write each line as r(key,value,client,transaction) or w(...), with four integers"
 
 
-def read_plume(text: IO[str]) -> History:
-    operations = pl.concat(_operations(text))
+def read_plume(text: IO[str], config: Config) -> History:
+    operations = pl.concat(gather(_operations(text), _need, config))
     aborted, writes, zero = pl.col("txn") == _ABORTED, pl.col("write"), pl.col("value") == 0
     committed = operations.filter(~aborted)
     transactions = committed.group_by("txn", maintain_order=True).agg(
@@ -64,6 +65,10 @@ def read_plume(text: IO[str]) -> History:
             "writes of the initial zeros": operations.filter(setup).height,
         },
     )
+
+
+def _need(operations: pl.DataFrame) -> int:
+    return EVENT_BYTES * (operations.height + operations["txn"].n_unique())
 
 
 def _operations(text: IO[str]) -> Iterator[pl.DataFrame]:

@@ -18,12 +18,13 @@ from auditor.events.batch import Batch
 from auditor.sources.imported import ImportDiagnostics
 from auditor.sources.otel import gaps, linking, matching
 from auditor.sources.otel.exports import CHUNKS_FOR_A_PROCESS, Chunk, chunks_of
-from auditor.sources.otel.room import Room, limit_for_run
+from auditor.sources.otel.room import BASE_BYTES, Room
 from auditor.sources.otel.span_trees import SpanTreeBuilder
 from auditor.sources.otel.spans import Span
 from auditor.sources.otel.tables import Tables, Tally, table_of
 from auditor.sources.otel.waiting import Piece, Run, Waiting, piece_of, scratch_database
 from auditor.sources.processes import Processes
+from auditor.sources.shortage import more_than_the_limit, raise_the_limit
 from auditor.sources.source import Input
 
 _CHUNK_SPANS = 1000
@@ -95,7 +96,7 @@ def _batches(chunks: Iterator[_Mapped], config: Config, room: Room, processes: P
             linking.link_traces(waiting, database)
         for table, diagnostics, more in processes.map(
             partial(table_of, config, shown),
-            _groups(waiting, room, refused),
+            _groups(waiting, config, refused),
             each=2,
             is_large=lambda runs: sum(run.size for run in runs) > room.task,
         ):
@@ -118,12 +119,15 @@ def _batches(chunks: Iterator[_Mapped], config: Config, room: Room, processes: P
     yield diagnostics.batch()
 
 
-def _groups(waiting: Waiting, room: Room, refused: list[Problem]) -> Iterator[list[Run]]:
+def _groups(waiting: Waiting, config: Config, refused: list[Problem]) -> Iterator[list[Run]]:
     group: list[Run] = []
     size = 0
     for run in waiting.runs():
         if not waiting.fits(run):
-            refused.append(_refusal(run, room))
+            cause = f"run {run.name!r} was not audited: its spans need {more_than_the_limit(config)}"
+            refused.append(
+                Problem(run.trees()[0].file, None, cause, raise_the_limit(2 * run.size, BASE_BYTES))
+            )
             continue
         group.append(run)
         if (size := size + run.size) >= _GROUP_BYTES:
@@ -131,16 +135,6 @@ def _groups(waiting: Waiting, room: Room, refused: list[Problem]) -> Iterator[li
             group, size = [], 0
     if group:
         yield group
-
-
-def _refusal(run: Run, room: Room) -> Problem:
-    limit = f"the memory limit of {room.limit / 1e6:,.4g} MB"
-    return Problem(
-        run.trees()[0].file,
-        None,
-        f"run {run.name!r} was not audited: its spans need more than {limit}",
-        f"Raise --memory-limit to {limit_for_run(run.size) // 10**6 + 1}MB or more",
-    )
 
 
 def _check_settings(

@@ -4,7 +4,7 @@ from auditor.config import Config
 from auditor.config.memory import memory_limit
 from auditor.sources.workers import cores
 
-_BASE_BYTES = 150 << 20
+BASE_BYTES = 150 << 20
 """What the process takes before it reads anything."""
 _WORKER_BYTES = 130 << 20
 _DOCUMENT_GROWTH = 8
@@ -15,8 +15,8 @@ class Room:
     """In bytes."""
 
     def __init__(self, config: Config) -> None:
-        self.limit = memory_limit(config)
-        budget = max(self.limit - _BASE_BYTES, self.limit // 4)
+        limit = memory_limit(config)
+        budget = max(limit - BASE_BYTES, limit // 2)
         self.document = budget // _DOCUMENT_GROWTH
         self.run = budget // 2
         self.waiting = budget // 16 + 1
@@ -26,7 +26,3 @@ class Room:
         """Work that needs more is not done beside other work."""
         self.text = self.task // _DOCUMENT_GROWTH
         """The same, of JSON that is still to be parsed."""
-
-
-def limit_for_run(size: int) -> int:
-    return 2 * size + _BASE_BYTES

@@ -9,7 +9,7 @@ import polars as pl
 from auditor.config import Config
 from auditor.config.patterns import pattern_regex
 from auditor.events.spill_buffer import SpillBuffer, size_of
-from auditor.events.table import NAME
+from auditor.events.table import typed
 from auditor.sources.imported import Event, ImportDiagnostics, tabulate
 from auditor.sources.otel import gaps
 from auditor.sources.otel.lineage import Lineage
@@ -71,8 +71,7 @@ def table_of(
         del diagnostics.gaps[gaps.PARENT_MISSING]
     table = _with_visibility(tabulate(batch), config)
     used = [column for column in table if column.name in _COMPARED or column.count()]
-    # As codes, the names of all runs would stay in memory.
-    return pl.DataFrame(used).cast({NAME: pl.String}), diagnostics, tally
+    return typed(pl.DataFrame(used), coded=False), diagnostics, tally
 
 
 def _tell_notes(tree: SpanTree, shown: set[str], diagnostics: ImportDiagnostics) -> bool:

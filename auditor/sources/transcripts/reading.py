@@ -7,41 +7,61 @@ import msgspec
 import polars as pl
 
 from auditor.config import Config
+from auditor.config.memory import usable_memory
 from auditor.core.errors import Problem
 from auditor.core.report import Gap
 from auditor.core.wording import listing
 from auditor.events.batch import Batch
+from auditor.sources.limits import most_threads
 from auditor.sources.processes import Processes
+from auditor.sources.shortage import more_than_the_limit, raise_the_limit
 from auditor.sources.source import Input
 from auditor.sources.transcripts import CLAUDE_CODE, CODEX, tool_of
 from auditor.sources.transcripts.calls import Agent, Call, Layout, Transcript, Turn
 from auditor.sources.transcripts.claude import read_claude
 from auditor.sources.transcripts.codex import read_codex
-from auditor.sources.transcripts.tables import Details, table_of
-from auditor.sources.workers import cores
+from auditor.sources.transcripts.tables import Details, tables_of
 
 _READERS = {CLAUDE_CODE: read_claude, CODEX: read_codex}
 _TASK_BYTES = 8 << 20
 _TASKS_FOR_A_PROCESS = 4
 """With fewer, starting it takes longer than it saves."""
+_EVENT_BYTES = 1200
+"""What is kept of an action or a turn until all are read. Its content can wait on disk."""
 
 
 def read_transcripts(files: list[Input], config: Config) -> Iterator[Batch]:
-    account = _Account()
-    for transcript in _transcripts(files, config.jobs or cores()):
+    room = usable_memory(config)
+    account, transcripts = _Account(room // 6), _transcripts(files, config)
+    for transcript in transcripts:
         account.add(transcript)
-    events = account.table()
-    yield Batch(events, account.problems, list(account.gaps()), dict(account.skipped))
+        if 2 * _EVENT_BYTES * account.events > room:
+            # The rest is only measured, to tell what would do.
+            fix = raise_the_limit(2 * _EVENT_BYTES * (account.events + sum(map(_events, transcripts))))
+            cause = f"the transcripts up to this one need {more_than_the_limit(config)}, so none was audited"
+            yield Batch(problems=[Problem(transcript.file, None, cause, f"{fix}, or audit fewer projects")])
+            return
+    yield from map(Batch, account.tables())
+    yield Batch(problems=account.problems, gaps=list(account.gaps()), skipped=dict(account.skipped))
 
 
-def _transcripts(files: list[Input], jobs: int) -> Iterator[Transcript]:
+def _events(transcript: Transcript) -> int:
+    turns = sum(len(agent.turns) for agent in transcript.agents.values())
+    return turns + sum(len(made.actions) for made in transcript.calls)
+
+
+def _transcripts(files: list[Input], config: Config) -> Iterator[Transcript]:
+    paths = [file.path for file in files]
+    if None in paths:
+        yield from map(_read, files)
+        return
     tasks: defaultdict[int, list[Input]] = defaultdict(list)
-    offset, paths = 0, [file.path for file in files]
-    for file, path in zip(files, paths, strict=True):
+    offset = 0
+    for file, path in zip(files, filter(None, paths), strict=True):
         tasks[offset // _TASK_BYTES].append(file)
-        offset += path.stat().st_size if path else 0
+        offset += path.stat().st_size
     decode = msgspec.msgpack.Decoder(list[Transcript]).decode
-    with Processes(1 if None in paths else jobs) as processes:
+    with Processes(most_threads(config)) as processes:
         for packed in processes.map(_read_packed, tasks.values(), each=_TASKS_FOR_A_PROCESS):
             yield from decode(packed)
 
@@ -66,7 +86,8 @@ def _read(file: Input) -> Transcript:
 
 
 class _Account:
-    def __init__(self) -> None:
+    def __init__(self, content_bytes: int) -> None:
+        self.events = 0
         self.problems: list[Problem] = []
         self.skipped = Counter[str]()
         self._agents: dict[str, Agent] = {}
@@ -75,12 +96,13 @@ class _Account:
         self._titles: dict[str, str] = {}
         self._owners: dict[str, str] = {}
         self._layout = Layout()
-        self._details = Details()
+        self._details = Details(content_bytes)
         self._damaged: list[str] = []
         self._unread: defaultdict[str, list[str]] = defaultdict(list)
         self._unplaced = Counter[str]()
 
     def add(self, transcript: Transcript) -> None:
+        self.events += _events(transcript)
         self.problems += filter(None, [transcript.problem])
         if transcript.tool not in _READERS:
             self._unread[transcript.tool].append(transcript.file)
@@ -112,11 +134,12 @@ class _Account:
         kept, dropped = sorted(copies, key=lambda copy: (copy.rank, copy.start))
         self._calls[kept.id] = kept
         self.skipped["copies of calls"] += 1
+        self.events -= len(dropped.actions)
         fork = self._agents[dropped.agent]
         if fork.id != kept.agent and fork.fork_of in (None, kept.agent):
             fork.fork_of, fork.forked_at = kept.agent, max(fork.forked_at, kept.end)
 
-    def table(self) -> pl.DataFrame:
+    def tables(self) -> Iterator[pl.DataFrame]:
         agents = self._agents.values()
         leads = {each.team: each.id for each in agents if each.team and not (each.is_teammate or each.parent)}
         for agent in agents:
@@ -125,7 +148,7 @@ class _Account:
             if agent.team and agent.is_teammate and not agent.parent:
                 agent.parent = leads.get(agent.team)
         calls, self._calls = list(self._calls.values()), {}
-        return table_of(self._agents, calls, self._layout, self._details, self.skipped)
+        return tables_of(self._agents, calls, self._layout, self._details, self.skipped)
 
     def gaps(self) -> Iterator[Gap]:
         if self._damaged:

@@ -1,13 +1,16 @@
 """Calls to events: each in its working tree, in the order in which the calls ended."""
 
-from bisect import bisect_left
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 from operator import attrgetter
 
 import msgspec
 import polars as pl
 
+from auditor.events.spill_buffer import SpillBuffer
 from auditor.events.table import typed
 from auditor.events.values import to_cell
 from auditor.sources.transcripts import CODEX
@@ -18,34 +21,46 @@ from auditor.sources.transcripts.trees import Trees
 _STASH_VERBS = frozenset((Verb.STASH, Verb.STASH_POP, Verb.STASH_APPLY, Verb.STASH_DROP))
 _BEGINS, _ACTS, _ENDS = range(3)
 _SHORT_ID = 8
-_PENDING_BYTES = 2 << 20
+_PILE_BYTES, _TABLE_BYTES, _ROW_BYTES = 1 << 20, 16 << 20, 300
 _NANOSECONDS = 1_000_000
 _OMITTED, _UNFINISHED = encode(Detail(omitted=True)), encode(Detail(unsure=True))
 
 
 class Details:
-    """Contents go into a column as they come, so that they are never held twice."""
+    """Contents wait in piles, on disk past the budget, until it is known which are needed."""
 
-    def __init__(self) -> None:
-        self._columns: list[pl.Series] = []
+    def __init__(self, budget: int) -> None:
+        self._piles = SpillBuffer(budget)
+        self._firsts = [0]
+        """By pile, the place of its first. The last pile is pending."""
         self._pending: list[bytes] = []
-        self._count = self._pending_bytes = 0
+        self._pending_bytes = 0
+        self.sizes = array("q")
 
     def add(self, text: bytes) -> int:
         """Its place."""
         self._pending.append(text)
-        self._count += 1
+        self.sizes.append(len(text))
         self._pending_bytes += len(text)
-        if self._pending_bytes > _PENDING_BYTES:
+        if self._pending_bytes > _PILE_BYTES:
             self._flush()
-        return self._count - 1
+        return len(self.sizes) - 1
 
-    def column(self) -> pl.Series:
+    def gather(self, places: pl.Series) -> pl.Series:
         self._flush()
-        return pl.concat(self._columns).rechunk()
+        wanted, found = places.drop_nulls().unique().sort(), [pl.Series("detail", [], pl.String)]
+        for pile, own in groupby(wanted, lambda place: bisect_right(self._firsts, place) - 1):
+            texts = next(self._piles.get(pile))["detail"].gather(
+                [place - self._firsts[pile] for place in own]
+            )
+            # Adding to text copies it. A mere view would keep its whole pile in memory.
+            found.append(texts + "" if self._piles.spilled else texts)
+        return pl.concat(found).rechunk().gather(places.rank("dense") - 1)
 
     def _flush(self) -> None:
-        self._columns.append(pl.Series("detail", self._pending, pl.Binary).cast(pl.String))
+        texts = pl.Series("detail", self._pending, pl.Binary).cast(pl.String)
+        self._piles.put(len(self._firsts) - 1, texts.to_frame())
+        self._firsts.append(len(self.sizes))
         self._pending, self._pending_bytes = [], 0
 
 
@@ -71,9 +86,9 @@ _SCHEMA = {
 }
 
 
-def table_of(
+def tables_of(
     agents: dict[str, Agent], calls: list[Call], layout: Layout, details: Details, skipped: Counter[str]
-) -> pl.DataFrame:
+) -> Iterator[pl.DataFrame]:
     calls.sort(key=attrgetter("end", "line"))
     trees = Trees(layout, {action.key for made in calls for action in made.actions})
     by_tree: defaultdict[str, list[tuple[Call, Action]]] = defaultdict(list)
@@ -88,17 +103,28 @@ def table_of(
                 shared = msgspec.structs.replace(action.detail, worktree=top)
                 by_tree[main].append((made, Action("call", action.key, main, shared)))
     names = _names(agents)
-    rows = [row for top in sorted(by_tree) for row in _rows(top, by_tree[top], agents, names, details)]
+    rows: list[_Row] = []
+    told = size = 0
+    for top in sorted(by_tree):
+        for row in _rows(top, by_tree.pop(top), agents, names, details):
+            rows.append(row)
+            size += _ROW_BYTES + (0 if row.detail is None else details.sizes[row.detail])
+            if size > _TABLE_BYTES:
+                yield _table(rows, told, details)
+                rows, told, size = [], told + len(rows), 0
+    yield _table(rows, told, details)
+
+
+def _table(rows: list[_Row], before: int, details: Details) -> pl.DataFrame:
     table = pl.DataFrame({name: list(map(attrgetter(name), rows)) for name in _SCHEMA}, _SCHEMA)
-    return typed(
-        table.drop("phase").with_columns(
-            pl.col("ts", "ts_end") * _NANOSECONDS,
-            details.column().gather(table["detail"]),
-            seq=pl.int_range(1, pl.len() + 1),
-            semantics=pl.lit("working-tree"),
-            external=pl.when(op="spawn").then(True),  # What an agent does to a tree is final at once.
-        )
+    events = table.drop("phase").with_columns(
+        pl.col("ts", "ts_end") * _NANOSECONDS,
+        details.gather(table["detail"]),
+        seq=pl.int_range(1, pl.len() + 1) + before,
+        semantics=pl.lit("working-tree"),
+        external=pl.when(op="spawn").then(True),  # What an agent does to a tree is final at once.
     )
+    return typed(events, coded=False)
 
 
 def _make_relative(action: Action, top: str, trees: Trees) -> None:
