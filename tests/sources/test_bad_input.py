@@ -95,6 +95,19 @@ def test_a_table_that_decompresses_past_the_limit(tmp_path, monkeypatch, write):
     assert "over 500 times its size" in load(tmp_path / "t").problems[0].cause
 
 
+def test_damaged_parquet_pages_print_no_panic(tmp_path, capfd):
+    path, causes = tmp_path / "t.parquet", set()
+    versions = [None if number % 3 else number * 7919 for number in range(40)]
+    events = pl.DataFrame({"branch": "A", "op": "commit", "version": versions})
+    events.write_parquet(path, compression="uncompressed", statistics=False)
+    data = path.read_bytes()
+    for place in range(4, 250):
+        path.write_bytes(data[:place] + b"\x7e" + data[place + 1 :])
+        causes.update(problem.cause for problem in load(path).problems)
+    assert "the file is cut off, damaged or not Parquet" in causes
+    assert capfd.readouterr().err == ""
+
+
 def test_events_inside_a_wrapper_object(tmp_path):
     path = saved(
         tmp_path, "t.json", json.dumps({"events": [{"branch": "A", "op": "commit"}]}, indent=2).encode()

@@ -18,6 +18,7 @@ from auditor.sources.inputs import Spool, UnreadableError, too_expansive
 from auditor.sources.native import arrow_sizes
 from auditor.sources.native.layout import Layout, layout_for, literal
 from auditor.sources.native.normalising import normalise
+from auditor.sources.native.panics import unprinted_panics
 from auditor.sources.native.tables import leads_to, table_cells
 from auditor.sources.source import Input
 from auditor.sources.workers import map_on_threads
@@ -153,7 +154,9 @@ def _parquet_slices(stream: IO[bytes], choose: Choice, room: int) -> Iterator[pl
     for rows in _batch_rows(groups):
         stream.seek(0)
         scan = pl.scan_parquet(stream, glob=False, hive_partitioning=False)
-        table = scan.select(pl.col(f"^{literal(column)}$") for column in columns).slice(start, rows).collect()
+        scan = scan.select(pl.col(f"^{literal(column)}$") for column in columns).slice(start, rows)
+        with unprinted_panics():
+            table = scan.collect()
         if table.height != rows:
             raise ValueError("rows are missing")
         yield table
