@@ -5,7 +5,6 @@ it left open. So the decisions don't depend on how the trace is split into parts
 """
 
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -128,12 +127,13 @@ def _sharing(
 
 def _sample(store: Store, runs: Mask, export: Export, most_of_a_run: int) -> pl.DataFrame:
     """These runs as one scope with no shared key, and with long ones cut short."""
-    taken, tables = filled(len(runs), 0), []
-    for table, events in enumerate(islice(store.tables(), store.census.last_table[runs].max() + 1)):
+    taken, chosen = filled(len(runs), 0), {}
+    for table in range(store.census.last_table[runs].max() + 1):
         stretches, lengths = store.census.stretches(table)
         if (wanted := runs.take(stretches) & (taken.take(stretches) < most_of_a_run)).any():
-            tables.append(events.filter(wanted.repeat(lengths)))
+            chosen[table] = wanted.repeat(lengths)
             np.add.at(taken, stretches[wanted], lengths[wanted])
+    tables = map(pl.DataFrame.filter, store.tables(among=chosen), chosen.values())
     events = combine(tables).filter(pl.col("semantics").fill_null("agents") == "agents")
     events = events.filter(pl.int_range(pl.len()).over("run") < most_of_a_run)
     return export.marked(events).with_columns(scope=pl.lit(0, pl.UInt32), shared=False)

@@ -118,9 +118,16 @@ class Store:
         may_not_fit = self._height * max(self._event_bytes, default=0) > self._usable
         return self.kept(Store.plan).problems if may_not_fit else []
 
-    def tables(self, columns: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
-        """In the order in which they were read. Each has only those of the columns that it needs."""
-        return self._tables(range(len(self._event_bytes)), columns)
+    def tables(
+        self, columns: Collection[str] | None = None, among: Iterable[int] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """In the order in which they were read, or those with the numbers `among`.
+
+        Each has only those of the columns that it needs.
+        """
+        numbers = range(len(self._event_bytes)) if among is None else among
+        fetched = self._fetch(numbers, None if columns is None else {"run", *columns})
+        return (without_runs(events, self._left_out) for events in fetched)
 
     @lazy
     def census(self) -> Census:
@@ -185,7 +192,7 @@ class Store:
         waiting = Waiting(self._share if self.spilled else self._limit)
         for table, route in enumerate(self.routes(plan, wanted, without)):
             if (route.parts != NONE).any():
-                waiting.deal(next(self._tables([table], None)), route)
+                waiting.deal(next(self.tables(among=[table])), route)
             for part in plan.finished_by.get(table, ()):
                 if part in plan.large and self.spilled:
                     self._buffer.spill()
@@ -201,7 +208,7 @@ class Store:
         part_of[runs] = 0
         tables = range(self.census.last_table[runs].max(initial=NONE) + 1)
         needed = [table for table in tables if (self._route(table, part_of, None).parts != NONE).any()]
-        for table, events in zip(needed, self._tables(needed, columns), strict=True):
+        for table, events in zip(needed, self.tables(columns, needed), strict=True):
             route = self._route(table, part_of, scope)
             events, taken = route.scoped(events), route.parts != NONE
             yield events if taken.all() else events.filter(taken.repeat(route.lengths))
@@ -219,7 +226,7 @@ class Store:
         """Says that the scope of these runs is too large for the memory limit."""
         table = int(self.census.last_table[runs[0]])
         row = int((self.census.runs_in(table) == runs[0]).argmax())
-        run, file = next(self._tables([table], ["file"])).select("run", "file").row(row)
+        run, file = next(self.tables(["file"], [table])).select("run", "file").row(row)
         others = f" and {len(runs) - 1:,} that share keys with it were" if len(runs) > 1 else " was"
         whose = "their" if len(runs) > 1 else "its"
         events = self.census.events[runs].sum()
@@ -238,10 +245,6 @@ class Store:
 
     def _fetch(self, tables: Iterable[int], columns: Collection[str] | None) -> Iterator[pl.DataFrame]:
         return (events for table in tables for events in self._buffer.get(table, columns))
-
-    def _tables(self, tables: Iterable[int], columns: Collection[str] | None) -> Iterator[pl.DataFrame]:
-        fetched = self._fetch(tables, None if columns is None else {"run", *columns})
-        return (without_runs(events, self._left_out) for events in fetched)
 
     def _route(self, table: int, part_of: Ints, scope: Ints | None) -> Route:
         runs, lengths = self.census.stretches(table)
