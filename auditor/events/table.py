@@ -36,9 +36,7 @@ def dtype_of(field: Field) -> pl.DataType:
 
 CONTEXT: dict[str, pl.DataType] = {
     "scope": pl.UInt32(),  # the same for runs that share keys; null for a run that is alone
-    "edge": pl.Enum(
-        ["start", "end", "unclear-end"]
-    ),  # the event is so near this edge that its run may be cut
+    "edge": pl.Enum(["start", "end", "unclear-end"]),  # the event is so near it that its run may be cut
     "likely_visible": pl.Enum(get_args(Visibility)),  # of its key, as reads elsewhere show
     "shuffled": pl.Boolean(),  # the order of its file's lines means nothing
 }

@@ -17,7 +17,7 @@ from auditor.core.errors import Problem
 from auditor.core.fields import Field, fold
 from auditor.events.batch import Batch
 from auditor.sources import limits
-from auditor.sources.cells import blank_out
+from auditor.sources.cells import blank_out, translate
 from auditor.sources.imported import ImportDiagnostics
 from auditor.sources.inputs import UnreadableError
 from auditor.sources.native.chunks import Chunk, Segment, blocks, chunks, joined, line_segments
@@ -104,10 +104,10 @@ class _Reader:
         """Sort the lines into regular ones and others, in turn: a row may go on in the next chunk."""
         held = None
         for chunk in chunks:
-            lines, _ = chunk.read(keep_blank=True)
+            lines, data = chunk.read(keep_blank=True)
             if held is not None:
                 lines = pl.concat([held, lines])
-            rows = Rows(lines.with_row_index(), chunk.found)
+            rows = Rows(lines.with_row_index(), chunk.found, data if held is None else None)
             cut = {
                 (segment.file, int(line))
                 for segment in chunk.segments
@@ -122,7 +122,7 @@ class _Reader:
             )
 
     def events(self, rows: Rows) -> Batch:
-        tables = [self._regular_table(rows.lines)]
+        tables = [self._regular_table(rows.lines, rows.data)]
         if rows.others:
             columns = {
                 name: [cells[place] for *_, cells in rows.others] for place, name in self._wanted.items()
@@ -134,11 +134,11 @@ class _Reader:
         cells = pl.concat(tables, how="diagonal")
         return normalise(cells.sort("index") if rows.others else cells, self._dialect.layout, rows.found)
 
-    def _regular_table(self, lines: pl.DataFrame) -> pl.DataFrame:
+    def _regular_table(self, lines: pl.DataFrame, data: bytes | None) -> pl.DataFrame:
         if lines.is_empty():
             return lines.drop("text")
         table = pl.read_csv(
-            joined(lines["text"]),
+            data or joined(lines["text"]),
             has_header=False,
             separator=self._dialect.separator,
             skip_lines=1,
@@ -180,7 +180,7 @@ class _Reader:
         elif field.column not in ("run", "branch", "op") and full.any():
             cells = blank_out(cells, full & cells.is_in(_ABSENT))
         if field.kind == "flag":
-            return cells.str.strip_chars().str.to_lowercase().replace(_ANSWERS)
+            return translate(cells, lambda cell: _ANSWERS.get(fold(cell), fold(cell)), pl.String())
         if field.kind in ("integer", "version") and self._dialect.separator != ",":
             return cells.str.replace(r"^(-?\d+),0{1,2}$", "$1")
         if field.kind in ("number", "time") and self._dialect.separator != ",":

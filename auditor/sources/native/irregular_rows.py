@@ -17,6 +17,8 @@ class Rows:
     lines: pl.DataFrame
     """`index`, `file`, `line` and `text`. Only regular rows remain after `separate`."""
     found: ImportDiagnostics
+    data: bytes | None = None
+    """The bytes of `lines`, unless some were taken out."""
     others: list[tuple[int, str, int, list[str]]] = field(default_factory=list)
     """The index, file, line and cells of each other row."""
 
@@ -53,7 +55,7 @@ class Rows:
             end = feed.end
             keep[start:end] = False
         if not keep.all():
-            self.lines = self.lines.filter(keep)
+            self.lines, self.data = self.lines.filter(keep), None
         return held
 
     def _add(self, index: int, file: str, line: int, cells: list[str], width: int, is_cut: bool) -> None:

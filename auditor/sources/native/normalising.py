@@ -202,7 +202,7 @@ class _Records:
 
     def _refuse(self, wrong: pl.Series, cells: pl.Series, describe: Callable[[str], Fault]) -> None:
         """A record that is skipped for its op needn't fit the format."""
-        for row, cell in rows_where(wrong & self._ops.is_not_null(), cells):
+        for row, cell in rows_where(wrong & self._ops.is_not_null(), cells) if wrong.any() else ():
             self._faults.setdefault(row, describe(cell))
 
 

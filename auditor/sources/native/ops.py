@@ -99,9 +99,8 @@ class OpReader:
 
     def _drop(self, op: str, why: str, number: int, remedy: str = "Map the op to one of ours, or") -> None:
         fix = f'{remedy} to "{IGNORED_OP}" if it changes nothing, under [ops]'
-        self._found.gaps[Gap(f"Events with op {op} were not read, and {why}", fix, inconclusive=True)] += (
-            number
-        )
+        gap = Gap(f"Events with op {op} were not read, and {why}", fix, inconclusive=True)
+        self._found.gaps[gap] += number
 
     def _ours(self, op: str) -> str:
         return self._op_mapping.get(fold(op), fold(op))
@@ -114,13 +113,11 @@ class OpReader:
     def _fault_of_op(self, cell: str) -> Fault | None:
         op = fold(cell)
         if op in _NO_OP:
-            return f"this record has no {self._layout.path_of('op')}", how_to_add(
-                "op"
-            ) + ". auditor init proposes that"
+            fix = f"{how_to_add('op')}. auditor init proposes that"
+            return f"this record has no {self._layout.path_of('op')}", fix
         if op.startswith(NOT_TEXT) or op.lstrip("-").isdecimal():
-            return misfit(
-                self._layout, "op", op, "a name"
-            ), "Make it the name of an op, or map it under [ops]"
+            fix = "Make it the name of an op, or map it under [ops]"
+            return misfit(self._layout, "op", op, "a name"), fix
         if meant := _near_miss(op):
             fix = f'Write {meant}, or map it under [ops] to "{meant}" or to "{IGNORED_OP}"'
             return f"op {quoted(cell)} is not known, but is close to {meant}", fix

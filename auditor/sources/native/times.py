@@ -11,7 +11,7 @@ from auditor.sources.cells import blank_out, in_turn
 _LIMIT = 9_200_000_000
 """About the most seconds that 64 bits of nanoseconds hold. A greater number has a finer unit."""
 _YEAR_1900, _YEAR_2200 = -2_208_988_800 * 10**9, 7_258_118_400 * 10**9
-_ISO_SHAPE = re.compile(r"[\d-]{10}([T ])[\d:]{8}(?:\.(\d{3}|\d{6}|\d{9}))?(Z|\+00:00)?")
+_ISO_SHAPE = re.compile(r"[\d-]{10}([T ])[\d:]{8}(?:\.(\d{3}|\d{6}|\d{9}))?(Z|([+-])([01]\d):?([0-5]\d))?")
 _PARTS = (
     r"^(?:[A-Z]{3}, )?(?<date>[0-9]{4}[/.-][0-9]{1,2}[/.-][0-9]{1,2}|[0-9]{8}|.{3,14}[ ./-][0-9]{4})"
     r"(?:(?:T|,? +)(?<hour>[0-9]{1,2}):?(?<minute>[0-5][0-9])"
@@ -37,9 +37,12 @@ def nanoseconds(cells: pl.Series, time_format: str | None = None) -> pl.Series:
     first = next(iter(cells.drop_nulls().head(1)), "")
     if shape := _ISO_SHAPE.fullmatch(first):
         # A layout of fixed width parses four times as fast as a general one.
-        between, fraction, zone = shape.groups("")
+        between, fraction, zone, sign, hours, minutes = shape.groups("")
         layout = f"%Y-%m-%d{between}%H:%M:%S{fraction and f'.%{len(fraction)}f'}{zone}"
-        return in_turn(cells, partial(_iso, layout=layout), _zoned, _unzoned, _fractional_epoch, _by_parts)
+        ahead = (int(f"{sign}0{hours}") * 60 + int(f"{sign}0{minutes}")) * 60 * 10**9
+        return in_turn(
+            cells, lambda cells: _iso(cells, layout) - ahead, _zoned, _unzoned, _fractional_epoch, _by_parts
+        )
     return in_turn(cells, _whole_epoch, _fractional_epoch, _zoned, _unzoned, _by_parts)
 
 
@@ -121,9 +124,8 @@ def _by_parts(cells: pl.Series) -> pl.Series:
     hour = (
         pl.when(half.is_null() & (hour < 24)).then(hour).when(hour <= 12).then(hour % 12 + 12 * (half == "P"))
     )
-    zone = (number("zone") * 60 + number("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(
-        1
-    )
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    zone = sign * (number("zone") * 60 + number("zone_minute"))
     seconds = (hour * 60 + number("minute") - zone) * 60 + number("second")
     fraction = pl.col("fraction").str.head(9).str.pad_end(9, "0").cast(pl.Int64).fill_null(0)
     clock = parts.select(seconds * 10**9 + fraction).to_series()
