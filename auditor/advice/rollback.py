@@ -45,14 +45,8 @@ def may_roll_back(prefix: RunPrefix, branch: int, can_undo: Sequence[str] = ()) 
         return Rollback("quarantine-and-reconcile", reasons)
     to_undo = effects[~harmless]
     if prefix.branches.rolled_back_at[branch] != NEVER:
-        to_undo = effects[
-            ~harmless
-            & (
-                escapes
-                | (prefix.log.op[effects] != Op.WRITE)
-                | prefix.log.traits.explicit_undo[prefix.log.key[effects]]
-            )
-        ]
+        is_explicit = prefix.log.traits.explicit_undo[prefix.log.key[effects]]
+        to_undo = effects[~harmless & (escapes | (prefix.log.op[effects] != Op.WRITE) | is_explicit)]
     safe = Reason("No surviving branch saw its effects, and each is idempotent or can be undone.")
     return Rollback("rollback", [safe], evidence(prefix.facts, to_undo[::-1]))
 

@@ -3,16 +3,18 @@
 import codecs
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import msgspec
 import polars as pl
 from msgspec.structs import replace
 
 from auditor.config import Config
+from auditor.config.memory import require_memory
 from auditor.core.errors import AuditorError
 from auditor.core.report import Comparison, Finding, Gone, Signature, Suppressed
 from auditor.engine.hashes import Hashes
@@ -96,11 +98,14 @@ class Reach:
 
 
 class Baseline:
-    def __init__(self, path: Path, match: Literal["signature", "id"]) -> None:
+    def __init__(self, path: Path, config: Config) -> None:
+        with suppress(OSError):  # Reading it says what is wrong.
+            smaller = "or keep the baseline as a .baseline.json, which is far smaller than a report"
+            require_memory(path.stat().st_size, config, f"{path}: the baseline's findings", smaller)
         stored = read_report(path, _Stored, "the baseline")
         carried = stored.baseline.unchecked if stored.baseline else []
         self.signatures = {each.name: each for each in (*carried, *stored.signatures)}
-        self.by_id = match == "id" or bool(stored.findings and not stored.signatures)
+        self.by_id = config.baseline_match == "id" or bool(stored.findings and not stored.signatures)
         examples = {each.example for each in self.signatures.values()}
         self.findings = {known.id: known for known in stored.findings if self.by_id or known.id in examples}
 

@@ -30,9 +30,7 @@ class Judge:
         self._rules = enabled_rules(config)
         self.window = Window.of(config)
         self._suppressions = Suppressions(config.suppress)
-        self._baseline = (
-            None if config.baseline is None else Baseline(Path(config.baseline), config.baseline_match)
-        )
+        self._baseline = None if config.baseline is None else Baseline(Path(config.baseline), config)
 
     def report(self, whole: Outcome, outcomes: Iterable[Outcome], trace: Trace) -> Report:
         """Each outcome is emptied: its findings and suspects go to spools, and the rest to `whole`."""

@@ -78,11 +78,8 @@ def _versions(facts: Facts, accesses: Rows, damage: Damage, limit: int) -> Itera
         if is_write[order[start]] and place != NONE:
             finding = damage.findings[place]
             # Work that another undid was sound.
-            lost = pick(facts.branch, facts.undone_at[rows[start : start + 1]])[0] not in (
-                NONE,
-                facts.branch[rows[start]],
-            )
-            harm = "LOST to" if lost else "TAINTED by"
+            undoer = pick(facts.branch, facts.undone_at[rows[start : start + 1]])[0]
+            harm = "TAINTED by" if undoer in (NONE, facts.branch[rows[start]]) else "LOST to"
             heading += f": {'possibly ' * finding.undecided}{harm} {finding.rule} [{finding.id}]"
         yield Section(heading, events=events[start:end])
     yield from left_out(len(accesses) - skipped, limit, "event")
@@ -115,10 +112,6 @@ def _repairs(facts: Facts, damage: Damage, limit: int) -> list[Section]:
         events.append(replace(event, note=f"tainted by [{repair.finding}]{more}{since}"))
     heading = f"To repair: {count(len(damage.repairs), 'record')}, each from this write on"
     if not events:
-        return [
-            Section(
-                "To repair",
-                ["Nothing: no tainted version of it stands, and nothing that was written from one."],
-            )
-        ]
+        nothing = "Nothing: no tainted version of it stands, and nothing that was written from one."
+        return [Section("To repair", [nothing])]
     return [Section(heading, events=events), *left_out(len(damage.repairs), limit, "record")]

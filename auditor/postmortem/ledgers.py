@@ -51,12 +51,11 @@ def standings(facts: Facts, chosen: BranchIds) -> list[str]:
     discards = branches.discarded_at[chosen]
     discarded_at = iter(places(facts, discards[discards != NEVER]))
     return [
-        f"{name}{fate and ' is '}{fate}"
-        f"{'' if discard == NEVER else f' at {next(discarded_at)}'}{parent}{home}"
-        for name, fate, discard, parent, home in zip(
+        f"{name}{fate and ' is '}{fate}{place}{parent}{home}"
+        for name, fate, place, parent, home in zip(
             branches.names(chosen),
             fates(facts, chosen),
-            discards,
+            ["" if discard == NEVER else f" at {next(discarded_at)}" for discard in discards],
             mention("spawned by", branches.parent[chosen]),
             mention("merged into", branches.merged_into[chosen]),
             strict=True,

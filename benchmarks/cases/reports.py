@@ -47,3 +47,5 @@ def run(bench: Bench) -> None:
     many = bench.input("more-faulty-runs.jsonl", _faulty_runs, 10 * findings)
     label = f"{10 * findings:,} findings: `check`"
     bench.time(label, auditor("check", many), against=check, at_most=11, status=1, repeats=1)
+    command = auditor("check", many, "--memory-limit", "1GB", "--report", report)
+    bench.time("the same under 1 GB, with the JSON report", command, megabytes=1000, status=1, repeats=1)

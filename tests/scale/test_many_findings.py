@@ -72,3 +72,12 @@ def test_the_api_gives_lists_or_says_what_they_need(folder, spools, monkeypatch)
     monkeypatch.setattr("auditor.config.memory._ALWAYS_ALLOWED", 1 << 20)
     with pytest.raises(auditor.AuditorError, match=r"700 findings and 1,500 suspects don't fit.*over 478MB"):
         audit(memory_limit="300kB")
+
+
+def test_a_baseline_that_does_not_fit_is_refused_and_its_short_form_is_not(folder, tmp_path, monkeypatch):
+    log, short = write_jsonl(tmp_path / "t.jsonl", LOST_UPDATE), tmp_path / "b.baseline.json"
+    run_cli("check", folder / "earlier.jsonl", "--config", folder / "auditor.toml", "--report", short)
+    monkeypatch.setattr("auditor.config.memory._ALWAYS_ALLOWED", 100_000)
+    refused = run_cli("check", log, "--memory-limit", "1MB", "--baseline", folder / "b.json")
+    assert (refused.exit_code, ".baseline.json" in refused.stderr) == (2, True)
+    assert run_cli("check", log, "--memory-limit", "1MB", "--baseline", short).exit_code == 0
