@@ -1,6 +1,7 @@
 """The result of an audit. These structs are the JSON report, field for field."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
@@ -244,4 +245,7 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         event = pa.struct({"file": pa.string(), "line": pa.int64(), "branch": pa.string(), "op": pa.string()})
         schema = pa.schema({**dict.fromkeys(text, pa.string()), "evidence": pa.list_(event)})
         schema = schema.append(pa.field("signature", pa.string())).append(pa.field("cause", pa.string()))
-        return pa.Table.from_pylist(msgspec.to_builtins(self.findings), schema=schema)
+        columns = {name: list(map(attrgetter(name), self.findings)) for name in schema.names}
+        cells = attrgetter(*(field.name for field in event))
+        columns["evidence"] = [list(map(cells, events)) for events in columns["evidence"]]
+        return pa.table(columns, schema)
