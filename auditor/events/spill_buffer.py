@@ -10,7 +10,7 @@ from typing import IO
 import polars as pl
 
 from auditor.core.errors import AuditorError
-from auditor.events.table import typed
+from auditor.events.table import NAME
 
 _ROW_BYTES = 64
 """What polars' estimate leaves out: the views of strings, and the names behind codes."""
@@ -20,9 +20,14 @@ def size_of(events: pl.DataFrame) -> int:
     return int(events.estimated_size()) + _ROW_BYTES * events.height
 
 
+def _uncoded(events: pl.DataFrame) -> pl.DataFrame:
+    """Other columns keep their types, as not every table here is one of events."""
+    return events.cast({NAME: pl.String})
+
+
 def to_parquet(events: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
-    typed(events, coded=False).write_parquet(buffer, compression="lz4", statistics=False)
+    _uncoded(events).write_parquet(buffer, compression="lz4", statistics=False)
     return buffer.getvalue()
 
 
@@ -49,7 +54,7 @@ class SpillBuffer:
 
     def put(self, pile: int, events: pl.DataFrame) -> None:
         if self.spilled:  # One column of codes would keep every later part's names alive.
-            events = typed(events, coded=False)
+            events = _uncoded(events)
         self._in_memory[pile].append(events)
         self._used += size_of(events)
         if self._used > self._budget:
