@@ -30,6 +30,7 @@ from auditor.graph.solver.polygraph import Polygraph
 from auditor.graph.solver.scheduler import Impasse, Readers, Scheduler, Versions
 from auditor.graph.solver.time_points import Schedule, TimePoints
 from auditor.histories.facts import HistoryFacts
+from auditor.histories.polygraph import flows
 from auditor.histories.reads import Binding, by_event
 
 
@@ -51,10 +52,27 @@ def likely_places(client: Ints, ended: Ints) -> Ints:
     return places
 
 
-def likely_spans(facts: HistoryFacts) -> tuple[Ints, Ints]:
+def _by_depth(facts: HistoryFacts, places: Ints) -> Ints:
+    """Clients go at uneven paces. The longest chains of reads that lead to and from each tell more."""
+    edges, count = flows(facts), facts.branches.count
+    order = topological_order(edges.source, edges.target, places)
+    if len(order) < count:
+        return places
+    forward = sort_order(places_in(order)[edges.source])
+    arcs = edges.source[forward].tolist(), edges.target[forward].tolist()
+    before, after = [0] * count, [0] * count
+    for source, target in zip(*arcs, strict=True):
+        before[target] = max(before[target], before[source] + 1)
+    for source, target in zip(*map(reversed, arcs), strict=True):
+        after[source] = max(after[source], after[target] + 1)
+    return places_in(sort_order(count + np.array(before) - np.array(after), places))
+
+
+def likely_spans(facts: HistoryFacts, refined: bool = False) -> tuple[Ints, Ints]:
     """By transaction: between which two times it probably took effect. The first is `NONE` if not known.
 
     They come from the times that the history states, which its source logs as `detail`, else from its order.
+    A `refined` guess takes longer, and saves a search more than that.
     """
     branches, details = facts.branches, facts.log.events["detail"]
     began, ended = branches.spawned_at, branches.committed_at
@@ -67,6 +85,7 @@ def likely_spans(facts: HistoryFacts) -> tuple[Ints, Ints]:
         # Transactions that never overlap may only have been written down one after another.
         places = likely_places(facts.logged_client, branches.last)
         if places is not branches.last:
+            places = _by_depth(facts, places) if refined else places
             return filled(branches.count, NONE), np.where(ended == NEVER, NEVER, places)
     return np.where(began == NEVER, NONE, began), ended
 
@@ -89,7 +108,7 @@ def find_order(
 ) -> Schedule | NoOrder:
     """For a level that forbids lost updates. Reads at these places of the `Repeats` may see any candidate."""
     moments, chains = TimePoints(polygraph, level), polygraph.chains
-    arcs, (begins, ends) = moments.fixed(), likely_spans(facts)
+    arcs = moments.fixed()
     if not len(places):
         # With lists, or with commit timestamps, the first guess is usually right.
         order = topological_order(*arcs, moments.rank(likely_ranks(facts)))
@@ -98,6 +117,7 @@ def find_order(
         if not len(moments.unmet(place := places_in(order))):
             return moments.schedule(place)
 
+    begins, ends = likely_spans(facts, refined=True)
     # Each key is there twice: as readers see it, and as a lock that keeps two chains from overlapping.
     keys, count = len(facts.log.key_rows), len(chains.key)
     head, tail, chain = chains.head.node, chains.tail.node, 2 * keys + np.arange(count)
