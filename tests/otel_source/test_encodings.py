@@ -69,6 +69,7 @@ SAVINGS = {
     "indented": lambda text: "".join(f"  {line}  \n" for line in text.splitlines()),
     "reversed": lambda text: "\n".join(reversed(text.splitlines())),
     "half a character": lambda text: text.replace('"invoke_agent root"', '"\\ud83d"'),
+    "null for what is absent": lambda text: text.replace('"kind":', '"events":null,"kind":'),
     "sent twice": lambda text: text + text,
     "among metrics": lambda text: '{"resourceMetrics":[]}\n' + text,
 }

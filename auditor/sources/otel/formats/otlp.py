@@ -108,10 +108,14 @@ class _Export(_Message):
 
 # Not strict, since OTLP writes 64-bit integers as strings.
 _DECODER = msgspec.json.Decoder(_Export, strict=False)
+_ANY_OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
 def decoded(text: bytes, origin: Origin) -> Iterator[Span]:
-    return _spans(decode_json(_DECODER, text), origin)
+    try:
+        return _spans(decode_json(_DECODER, text), origin)
+    except msgspec.ValidationError:
+        return respelt(decode_json(_ANY_OBJECT, text), origin)
 
 
 def respelt(record: dict[str, Any], origin: Origin) -> Iterator[Span]:
