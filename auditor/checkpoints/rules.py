@@ -157,8 +157,8 @@ def overwritten_channels(facts: CheckpointFacts) -> Iterator[Hits]:
     by_story = defaultdict(list)
     for conflict in facts.conflicts:
         story = (
-            "Nodes {lost.branch} and {write.branch} both wrote channel {write.key} in the step after "
-            "checkpoint {read.version}. "
+            "Nodes {lost.branch} and {write.branch} both wrote channel {write.key} "
+            "in the step after checkpoint {read.version}. "
         )
         if conflict.reverted:
             story += "The second wrote back what it was given, and so reverted the first's change."

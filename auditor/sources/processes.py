@@ -30,9 +30,12 @@ gc.disable()
 sys.path[:] = sys.argv[1:]
 while sys.stdin.buffer.peek(1):
     function, item = pickle.load(sys.stdin.buffer)
-    pickle.dump(function(item), sys.stdout.buffer)
+    result = function(item)
+    sys.setrecursionlimit(4000)  # Pickling nested values takes more levels than parsing them did.
+    pickle.dump(result, sys.stdout.buffer)
+    sys.setrecursionlimit(1000)
     sys.stdout.buffer.flush()
-    del function, item
+    del function, item, result
     gc.collect(0)
 """
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pytest
 
+from auditor.init import calls
+from auditor.sources.otel import exports
 from tests.otel_source.support import blockers, inferred, told
 
 
@@ -209,6 +211,19 @@ def test_a_retry_from_what_the_refusal_told(app):
     store.write(b)
     app.end(a, b, root)
     assert verdict(app) == CLEAN
+
+
+def test_a_refusal_late_in_a_long_export_is_found(app, monkeypatch):
+    monkeypatch.setattr(exports, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(calls, "_PLACED_SPANS", 30)
+    monkeypatch.setattr(calls, "_CALLS_OF_A_TOOL", 20)
+    store, (root, a, b) = Store(app, STYLES["a flag"]), app.rivals()
+    for _ in range(100):
+        store.read(a), store.write(a)
+    assert "result.success" not in inferred(app.save())
+    store.read(a), store.read(b), store.write(a), store.write(b, checked=True)
+    app.end(a, b, root)
+    assert "result.success" in inferred(app.save())
 
 
 @pytest.mark.parametrize(("message", "expected"), [("VersionConflict: at 2", 0), ("TimeoutError", 3)])

@@ -30,7 +30,7 @@ REQUESTS = 40
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(exports, "_CHUNK_BYTES", 10_000)
+    monkeypatch.setattr(exports, "_CHUNK_BYTES", 5000)
     monkeypatch.setattr(reading, "_GROUP_BYTES", 50_000)
 
 

@@ -18,8 +18,8 @@ from auditor.sources.otel.spans import Origin, Span
 from auditor.sources.source import Input
 
 MAX_DOCUMENT_BYTES = 512 << 20
-CHUNKS_FOR_A_PROCESS = 8
-_CHUNK_BYTES = 2 << 20
+CHUNKS_FOR_A_PROCESS = 16
+_CHUNK_BYTES = 1 << 20
 _RECORD_BYTES = 100
 
 _OTHER_SIGNAL = re.compile(rb'\{\s*"resource_?(?:[Ll]ogs|[Mm]etrics|[Pp]rofiles)"')
