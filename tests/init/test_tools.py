@@ -217,13 +217,13 @@ def test_a_refusal_late_in_a_long_export_is_found(app, monkeypatch):
     monkeypatch.setattr(exports, "_CHUNK_BYTES", 1)
     monkeypatch.setattr(calls, "_PLACED_SPANS", 30)
     monkeypatch.setattr(calls, "_CALLS_OF_A_TOOL", 20)
-    store, (root, a, b) = Store(app, STYLES["a flag"]), app.rivals()
+    store, (root, a, b) = Store(app, STYLES["an error field"]), app.rivals()
     for _ in range(100):
         store.read(a), store.write(a)
-    assert "result.success" not in inferred(app.save())
+    assert "unless" not in inferred(app.save())
     store.read(a), store.read(b), store.write(a), store.write(b, checked=True)
     app.end(a, b, root)
-    assert "result.success" in inferred(app.save())
+    assert "unless" in inferred(app.save())
 
 
 @pytest.mark.parametrize(("message", "expected"), [("VersionConflict: at 2", 0), ("TimeoutError", 3)])
