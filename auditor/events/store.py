@@ -236,7 +236,7 @@ class Store:
             file,
             None,
             f"run {run!r}{others} not audited: {whose} {int(events):,} events need more than "
-            f"the memory limit of {round(self._limit / 1e6, 1 if self._limit < 1e7 else 0):,g} MB",
+            f"the memory limit of {self._limit / 1e6:,.6g} MB",
             f"Raise --memory-limit to {megabytes}MB or more",
         )
 
