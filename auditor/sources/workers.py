@@ -95,14 +95,17 @@ class Cluster:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """The client keeps a task's exception, whose traceback would keep this connection open for good."""
         distributed = require_extra("distributed", "cluster")
         try:
             yield
+        except AuditorError as error:
+            raise AuditorError(*error.args) from error.with_traceback(None)
         except (distributed.KilledWorker, CancelledError, OSError, ImportError, RuntimeError) as error:
             raise AuditorError(
                 f"the cluster at {self.address} could not finish: {str(error) or type(error).__name__}. "
                 "Check that it has workers with enough memory, and this version of auditor on every machine"
-            ) from error
+            ) from error.with_traceback(None)
 
 
 @contextmanager
