@@ -1,17 +1,17 @@
 """A real Dask cluster and a real S3 server, both on loopback."""
 
 import gzip
-import os
-import signal
 import socket
+import subprocess
+import sys
 import threading
-import time
 from contextlib import contextmanager, suppress
 
 import pytest
 
 import auditor
 from auditor.engine.audit import Audit
+from auditor.engine.spools import gathered
 from auditor.sources import loading, workers
 from auditor.sources.native import chunks
 from tests.support.loading import COMMIT, as_parquet, load
@@ -47,8 +47,36 @@ def cluster(bucket):
     loopback = {
         "host": "127.0.0.1",
     }
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as started:
+    with distributed.LocalCluster(n_workers=0, **loopback) as started:
+        started.processes = start_workers(started)
         yield started
+        stop_workers(started)
+
+
+def start_workers(cluster):
+    """With no nannies, which don't always restart a worker that is killed soon after its start."""
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--no-nanny"]
+    command += [
+        "--nthreads",
+        "1",
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    return [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+
+
+def stop_workers(cluster):
+    for process in cluster.processes:
+        process.kill()
+        process.wait()
+
+
+def replace_workers(cluster):
+    stop_workers(cluster)
+    cluster.processes = start_workers(cluster)
 
 
 def findings(report):
@@ -121,26 +149,18 @@ def test_a_trace_may_be_loaded_in_one_place_and_audited_in_the_other(logs, clust
     assert auditor.audit(traces[0], there) == auditor.audit(traces[1], here) == auditor.audit(logs, here)
 
 
-def kill_workers(cluster, most):
-    """Their nannies start others."""
-    for worker in list(cluster.workers.values())[:most]:
-        pid = worker.pid
-        os.kill(pid, signal.SIGKILL)
-        while worker.pid in (pid, None) or worker.worker_address not in cluster.scheduler.workers:
-            time.sleep(0.05)
-
-
 @pytest.mark.usefixtures("small_tables")
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_workers_killed_midway_change_nothing(logs, bucket, cluster, is_remote):
     config = auditor.Config(scheduler=cluster.scheduler_address, memory_limit="2MB")
-    location, victims = f"{bucket}/day" if is_remote else logs, [2]
+    location, victims = f"{bucket}/day" if is_remote else logs, [cluster]
 
     def kill(stage, done, total):
         if victims and done:
-            kill_workers(cluster, victims.pop())
+            replace_workers(victims.pop())
 
-    assert Audit(config).of(auditor.load(location, config), kill) == auditor.audit(location, auditor.Config())
+    report = gathered(Audit(config).of(auditor.load(location, config), kill), auditor.Config())
+    assert report == auditor.audit(location, auditor.Config())
     assert not victims
 
 
@@ -150,7 +170,7 @@ def test_a_log_that_changed_is_not_taken_for_the_one_that_a_worker_lost(bucket, 
     storage.pipe("changing/t.parquet", as_parquet([COMMIT]))
     trace = load("s3://changing/t.parquet", **config)
     storage.pipe("changing/t.parquet", as_parquet([COMMIT | {"branch": "other"}]))
-    kill_workers(cluster, 2)
+    replace_workers(cluster)
     with pytest.raises(auditor.AuditorError, match="gave other events when read again"):
         auditor.audit(trace, **config)
 
