@@ -328,3 +328,175 @@ def test_async_sessions(logs, recorder, engine):
         ("other", "accounts/1"),
     }
     assert "lost-update" in broken(logs)
+
+
+ACCOUNTS = Account.__table__
+BY_ID = ACCOUNTS.c.id == 1
+
+
+def core_deposit(on):
+    before = on.scalar(sa.select(ACCOUNTS.c.balance).where(BY_ID))
+    yield
+    on.execute(ACCOUNTS.update().where(BY_ID).values(balance=before + 10))
+
+
+def text_deposit(on):
+    before = on.scalar(sa.text('SELECT a.balance\nFROM "accounts" a WHERE a.id = :id -- or 2'), {"id": 1})
+    yield
+    on.execute(sa.text("UPDATE accounts SET balance = :b WHERE id = 1;").bindparams(b=before + 10))
+
+
+def driver_deposit(on):
+    on = on.connection() if isinstance(on, orm.Session) else on
+    before = on.exec_driver_sql("select balance from accounts where id = %s", (1,)).scalar()
+    yield
+    on.exec_driver_sql("update accounts set balance = %(b)s where id = %(id)s", {"b": before + 10, "id": 1})
+
+
+def deposit_after(query):
+    def deposit(on):
+        before = on.scalar(query)
+        yield
+        on.execute(sa.update(Account).filter_by(id=1).values(balance=before + 10))
+
+    return deposit
+
+
+@pytest.mark.parametrize("racing", [True, False])
+@pytest.mark.parametrize("way", ["session", "its connection", "connection"])
+@pytest.mark.parametrize(
+    ("deposit", "verdict"),
+    [
+        (core_deposit, "violations"),
+        (text_deposit, "violations"),
+        (driver_deposit, "violations"),
+        (deposit_after(sa.text("SELECT max(balance) FROM accounts")), "violations"),
+        (deposit_after(sa.text("SELECT balance FROM accounts WHERE id = 1 OR id = 9")), "inconclusive"),
+        (
+            deposit_after(sa.text("WITH a AS (SELECT * FROM accounts) SELECT max(balance) FROM a")),
+            "inconclusive",
+        ),
+        (
+            deposit_after(sa.select(sa.func.max(Seat.taken + Account.balance)).join(Account, BY_ID)),
+            "inconclusive",
+        ),
+    ],
+)
+def test_deposits_that_load_no_object(logs, engine, sessions, deposit, verdict, way, racing):
+    start = engine.connect if way == "connection" else sessions
+    with start() as one, start() as other:
+        steps = [deposit(each.connection() if way == "its connection" else each) for each in (one, other)]
+        for each in steps if racing else ():
+            next(each)
+        for each, rest in zip((one, other), steps, strict=True):
+            list(rest)
+            each.commit()
+    assert balance(engine) == (110 if racing else 120)
+    assert auditor.audit(logs).verdict == (verdict if racing else "clean")
+
+
+@pytest.mark.parametrize("database", ["postgres", "sqlite"])
+def test_ordinary_statements_leave_the_audit_clean(logs, recorder, engine, database):
+    engine = engine if database == "postgres" else sa.create_engine("sqlite://")
+    sessions = record_sessions(recorder, orm.sessionmaker(engine))
+    Base.metadata.create_all(engine)
+    assert sa.inspect(engine).get_columns("accounts")
+    own = {
+        "postgres": ["SET LOCAL lock_timeout = 50", "SELECT pg_advisory_xact_lock(1)", "SELECT now()"],
+        "sqlite": ["PRAGMA foreign_keys = ON", "SELECT name FROM sqlite_master"],
+    }
+    for start in (engine.begin, sessions.begin):
+        with start() as on:
+            for sql in ("SELECT 1", "SELECT 'delete from x'", "SAVEPOINT s", "RELEASE s", *own[database]):
+                on.execute(sa.text(sql))
+    assert did(logs, "read", "write") == []
+    with engine.begin() as connection:
+        connection.execute(
+            sa.text("INSERT INTO accounts (id, owner) VALUES (7, 'a, b'), (8, :o)"), {"o": "c"}
+        )
+        connection.execute(sa.text("UPDATE accounts SET balance = balance + 1 WHERE id = 7"))
+        connection.execute(sa.text("UPDATE accounts SET balance = 0 WHERE id = 99"))
+        connection.execute(Note.__table__.insert().values(account=7))
+        with connection.begin_nested() as savepoint:
+            connection.execute(sa.text("DELETE FROM accounts WHERE id = 8"))
+            savepoint.rollback()
+    with sessions.begin() as session:
+        session.bulk_update_mappings(Account, [{"id": 8, "owner": "d"}])
+        session.execute(sa.update(Account), [{"id": 7, "owner": "e"}])
+    written = [
+        (each["key"], each.get("commutes")) for each in lines(logs) if each["op"] in ("write", "delete")
+    ]
+    assert written == [
+        ("accounts/7", None),
+        ("accounts/8", None),
+        ("accounts/7", "relative"),
+        ("notes/1", None),
+        ("accounts/8", None),
+        ("accounts/7", None),
+    ]
+    assert audited(logs) == CLEAN
+
+
+@pytest.mark.parametrize("sql", ["SELECT * FROM rich", "SELECT total()", "DO $$ BEGIN END $$"])
+def test_text_that_hides_its_tables_is_never_clean(logs, engine, sessions, sql):
+    with sessions.begin() as session:
+        session.execute(sa.text("CREATE VIEW rich AS SELECT * FROM accounts"))
+        session.execute(
+            sa.text("CREATE FUNCTION total() RETURNS numeric RETURN (SELECT sum(balance) FROM rich)")
+        )
+        session.get(Seat, 1).taken = 1
+    assert audited(logs) == CLEAN
+    with engine.connect() as connection:
+        connection.execute(sa.text(sql))
+    assert audited(logs) == ("inconclusive", set())
+
+
+def test_a_connections_commit_that_is_refused_is_a_rollback(logs, engine, sessions):
+    strict = engine.execution_options(isolation_level="SERIALIZABLE")
+    with strict.connect() as one, strict.connect() as other:
+        for connection, (read, written) in ((one, (1, 2)), (other, (2, 1))):
+            connection.execute(sa.select(Account).filter_by(id=read))
+            connection.execute(sa.update(Account).filter_by(id=written).values(balance=0))
+        one.commit()
+        with pytest.raises(sa.exc.OperationalError):
+            other.commit()
+    assert len(did(logs, "rollback")) == 1
+    assert audited(logs) == CLEAN
+
+
+def test_links_and_what_a_flush_handler_does_are_logged(logs, recorder):
+    class Own(orm.DeclarativeBase):
+        pass
+
+    ends = (sa.Column(name, sa.ForeignKey(f"{name}s.id")) for name in ("post", "tag"))
+    links = sa.Table("links", Own.metadata, *ends)
+
+    class Tag(Own):
+        __tablename__ = "tags"
+        id = sa.Column(sa.Integer, primary_key=True)
+        uses = sa.Column(sa.Integer, default=0)
+
+    class Post(Own):
+        __tablename__ = "posts"
+        id = sa.Column(sa.Integer, primary_key=True)
+        tags = orm.relationship(Tag, secondary=links)
+
+    @sa.event.listens_for(Post, "after_insert")
+    def count(mapper, connection, post):
+        connection.execute(sa.update(Tag).filter_by(id=2).values(uses=Tag.uses + 1))
+
+    Own.metadata.create_all(engine := sa.create_engine("sqlite://"))
+    sessions = record_sessions(recorder, orm.sessionmaker(engine))
+    with sessions.begin() as session:
+        session.add(Tag(id=2))
+    with sessions.begin() as session:
+        session.add(Post(id=1, tags=[session.get(Tag, 2)]))
+    with sessions.begin() as session:
+        post = session.get(Post, 1)
+        post.tags.clear()
+        assert not session.scalars(sa.select(Post).join(Post.tags).order_by(sa.text("abs(uses)"))).all()
+    written = sorted(key for _, key in did(logs, "write") if "?" not in key)
+    assert written == ["links/1/2", "posts/1", "tags/2", "tags/2"]
+    assert did(logs, "delete") == [("transaction", "links/1/2")]
+    assert {key for _, key in did(logs, "read")[-3:]} == {"posts/?any", "links/?any", "tags/?any"}
+    assert audited(logs) == CLEAN

@@ -1,7 +1,6 @@
 """Listens to a session's events. The database gets just the statements that it got before."""
 
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -9,9 +8,9 @@ from sqlalchemy import event, orm
 
 from auditor.recorder.branch import Branch
 from auditor.recorder.recorder import Recorder
-from auditor.recorder.sqlalchemy import rows
-from auditor.recorder.sqlalchemy.transaction import INFO, Transaction, bears_on_rows
-from auditor.recorder.stores import ledger_of
+from auditor.recorder.sqlalchemy import rows, statements
+from auditor.recorder.sqlalchemy.connections import FLUSHING, Recording, listen, note_session
+from auditor.recorder.sqlalchemy.transaction import INFO, Transaction
 
 Sessions = TypeVar("Sessions")
 
@@ -19,7 +18,7 @@ SEVERAL_DATABASES = "which of a session's several databases each row is in"
 
 
 def record_sessions(recorder: Recorder, sessions: Sessions, *, name: str | None = None) -> Sessions:
-    """Record a `sessionmaker` or a `Session`, or their async forms, and return it.
+    """Record a `sessionmaker` or a `Session`, or their async forms, and the connections of its engine.
 
     `name` is what every process calls the database: by default, its URL without the user and password.
     """
@@ -28,12 +27,14 @@ def record_sessions(recorder: Recorder, sessions: Sessions, *, name: str | None 
         # An async maker's sessions get a class of their own, so that no other session is recorded.
         maker, target = target, orm.sessionmaker(class_=target.kw.get("sync_session_class", plain)).class_
         maker.configure(sync_session_class=target)
-    listener = _Listener(recorder, name)
-    for kind in vars(_Listener):
-        if not kind.startswith("_"):
-            event.listen(target, kind, getattr(listener, kind))
+    recording = Recording(recorder, name)
+    listen(target, _Listener(recording))
+    bind = sessions.kw.get("bind") if hasattr(sessions, "kw") else target.bind
+    if bind is not None:
+        recording.watch(getattr(bind, "sync_engine", bind).engine)
     if not event.contains(orm.Mapper, "refresh", _refreshed):
         event.listen(orm.Mapper, "refresh", _refreshed, raw=True)
+        event.listen(orm.Session, "after_begin", note_session)
     return sessions
 
 
@@ -49,46 +50,37 @@ def _current(session: orm.Session) -> Transaction | None:
 
 
 class _Listener:
-    """Each method is named for the session event that calls it."""
-
-    def __init__(self, recorder: Recorder, name: str | None) -> None:
-        self._recorder, self._name = recorder, name
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
 
     def after_begin(self, session: orm.Session, transaction: object, connection: sa.Connection) -> None:
-        recorder, address = self._recorder, _address(connection.engine.url)
-        ledger = ledger_of(connection.engine.pool, recorder, self._name or address, exclusive=not address)
-        ledger.visible = "on-commit"
-        if current := _current(session):
-            if current.ledger is not ledger:
-                current.branch.recorder.missed(SEVERAL_DATABASES)
-            return
-        # Outside any branch it is nobody's rival, so it is a run of its own.
-        parent = recorder.acting()
-        recorder = parent.recorder if parent else recorder.for_run(recorder.unique_id(recorder.run))
-        branch = recorder.branch("transaction", parent=parent)
-        current = session.info[INFO] = Transaction(branch, ledger, _isolation(connection))
-        nested = session.get_nested_transaction()
-        while nested and nested.parent:
-            current.savepoints += [[]] * nested.nested
-            nested = nested.parent
-
-    def after_transaction_create(self, session: orm.Session, transaction: orm.SessionTransaction) -> None:
-        if transaction.nested and (current := _current(session)):
-            current.savepoints.append([])
+        self._recording.watch(connection.engine)
+        if not (current := _current(session)):
+            session.info[INFO] = self._recording.begin(connection)
+        elif current.ledger is not self._recording.ledger(connection):
+            current.branch.recorder.missed(SEVERAL_DATABASES)
 
     def do_orm_execute(self, execution: orm.ORMExecuteState) -> Any:
-        mapper = rows.mapper_of(execution)
-        if not bears_on_rows(execution, mapper):
+        """A query for objects. The connection sees to any other statement."""
+        mapper = statements.mapper_of(execution) if execution.is_select else None
+        if mapper is None:
+            return None
+        execution.update_execution_options(**{INFO: True})
+        if execution.is_column_load:
             return None
         execution.session.connection(bind_arguments=dict(execution.bind_arguments))
         current = _current(execution.session)
-        return current and current.execute(execution, mapper)
+        return current and current.query(execution, mapper)
+
+    def before_flush(self, session: orm.Session, *_: object) -> None:
+        session.info[FLUSHING] = True
 
     def loaded_as_persistent(self, session: orm.Session, instance: Any) -> None:
         if current := _current(session):
             current.loaded(sa.inspect(instance))
 
     def after_flush(self, session: orm.Session, flush: Any) -> None:
+        session.info.pop(FLUSHING, None)
         if current := _current(session):
             current.flushed(flush.states)
 
@@ -97,18 +89,13 @@ class _Listener:
             current.closing()
 
     def after_commit(self, session: orm.Session) -> None:
-        if current := _current(session):
+        if not session.in_nested_transaction() and (current := _current(session)):
             current.committed = True
 
     def after_transaction_end(self, session: orm.Session, transaction: orm.SessionTransaction) -> None:
-        current = _current(session)
-        if current and not transaction.parent:
+        session.info.pop(FLUSHING, None)
+        if not transaction.parent and _current(session):
             session.info.pop(INFO).end()
-        elif current and transaction.nested and current.savepoints:
-            writes = current.savepoints.pop()
-            for line in writes if current.committed else ():
-                current.log_write(line)
-            current.committed = False
 
 
 def _refreshed(state: rows.State, query: object, names: Collection[str] | None) -> None:
@@ -121,22 +108,3 @@ def _refreshed(state: rows.State, query: object, names: Collection[str] | None) 
         }
         if names is None or not wanted.isdisjoint(names):
             current.loaded(state, whole=names is None or wanted.issubset(names))
-
-
-def _isolation(connection: sa.Connection) -> str:
-    dialect = connection.dialect
-    level = connection.get_execution_options().get("isolation_level")
-    level = str(
-        level or getattr(dialect, "_on_connect_isolation_level", None) or dialect.default_isolation_level
-    )
-    level = level.upper().replace("_", " ")
-    # Python's SQLite driver reads outside any transaction until the first write.
-    return "READ COMMITTED" if dialect.name == "sqlite" and level == "SERIALIZABLE" else level
-
-
-def _address(url: sa.URL) -> str | None:
-    """None for a database in memory."""
-    backend, database = url.get_backend_name(), url.database or ""
-    if backend != "sqlite":
-        return f"{backend}://{url.host or ''}:{url.port or ''}/{database}"
-    return None if database in ("", ":memory:") else f"sqlite:///{Path(database).resolve()}"

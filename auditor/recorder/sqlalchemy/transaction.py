@@ -1,24 +1,24 @@
 """What is logged of one database transaction."""
 
-import re
+from collections.abc import Sequence
 from typing import Any
 
+import sqlalchemy as sa
 from sqlalchemy import orm
 
 from auditor.recorder.branch import Branch
 from auditor.recorder.journal import Line, now
 from auditor.recorder.ledger import Ledger
-from auditor.recorder.sqlalchemy import rows
-from auditor.recorder.sqlalchemy.rows import Mapper, Row, State
+from auditor.recorder.sqlalchemy import rows, statements
+from auditor.recorder.sqlalchemy.rows import State
+from auditor.recorder.sqlalchemy.statements import Parameters
+from auditor.recorder.sqlalchemy.tables import Keys, Mapper, Row, keys_of, table_named
 from auditor.recorder.values import canonical
 
 INFO = "auditor"
-"""Our place in the `info` of a session, and of an object's state."""
-UNSEEN_ROWS = "which rows were changed by SQL text, or by a statement that names no primary key"
-
-_changes_rows = re.compile(
-    r"\b(insert\s+into|update\s+\S+\s+(\S+\s+){0,2}set|delete\s+from|merge\s+into|truncate)\b", re.IGNORECASE
-).search
+"""Our place in the `info` of a session and of an object's state, and in a logged query's options."""
+UNSEEN_ROWS = "which rows were changed by a statement that names no primary key"
+UNKNOWN_TABLE = "which rows were read or changed in a table that no metadata describes"
 
 
 class Transaction:
@@ -36,7 +36,7 @@ class Transaction:
         self._questions: dict[str, None] = {}
 
     def loaded(self, state: State, whole: bool = True) -> None:
-        key = rows.key_of(state.mapper, state.identity or ())
+        key = keys_of(state.mapper).key(state.identity or ())
         line = self._line("read", key, state, rows.row_of(state) if whole else {})
         state.info[INFO] = (key, line.version, line.value)
         self._log_read(line)
@@ -51,66 +51,85 @@ class Transaction:
             self.closing()
 
     def _flushed(self, state: State, is_deleted: bool, former: Row) -> None:
-        mapper, row = state.mapper, rows.row_of(state)
-        key = rows.key_of(mapper, rows.identity_in(mapper, row) or state.identity or ())
+        keys, row = keys_of(state.mapper), rows.row_of(state)
+        key = keys.key(keys.identity_in(row) or state.identity or ())
         # An object can outlive the transaction that loaded it.
         if state.key and key not in self._read and (known := state.info.get(INFO)):
             read = self.ledger.line("read", known[0])
             read.version, read.value = known[1:]
             self._log_read(read)
-        if state.identity and (former_key := rows.key_of(mapper, state.identity)) != key:
+        if state.identity and (former_key := keys.key(state.identity)) != key:
             self.log_write(self.ledger.line("delete", former_key))
         line = self._line("delete" if is_deleted else "write", key, state, row)
         if is_deleted:
             line.version, line.value = line.version + 1 if isinstance(line.version, int) else None, None
         state.info[INFO] = (key, line.version, line.value)
         self.log_write(line)
-        self._changes_answers(mapper, row, row | former)
+        self._changes_answers(keys, row, row | former)
 
-    def execute(self, execution: orm.ORMExecuteState, mapper: Mapper | None) -> Any:
-        """Run a statement as the session would."""
+    def query(self, execution: orm.ORMExecuteState, mapper: Mapper) -> Any:
+        """Run it as the session would. The rows that it gives as objects are logged as they are loaded."""
         began, result = now(), execution.invoke_statement()
-        if execution.is_select and mapper:
-            # One that waited for a lock has seen what was committed meanwhile.
-            locks = getattr(execution.statement, "_for_update_arg", None) is not None
-            self._selected(execution, mapper, now() if locks else began)
-        elif getattr(result, "rowcount", 1):
-            self._changed(execution, mapper)
+        statement, keys = execution.statement, keys_of(mapper)
+        given = execution.parameters if isinstance(execution.parameters, dict) else {}
+        equal, exact = statements.equalities(statement, given, mapper.tables)
+        identity, selected = keys.identity_in(equal), getattr(statement, "column_descriptions", ())
+        if not identity or not any(each["expr"] is each.get("entity") for each in selected):
+            self._selected(statement, keys, equal, exact, began)
+        elif exact and len(equal) == len(identity) and not _is_held(execution.session, mapper, identity):
+            self._sought.append(keys.key(identity))
+        self._read_tables(statement, given, began, but=mapper.tables)
         return result
 
-    def _selected(self, execution: orm.ORMExecuteState, mapper: Mapper, asked: int) -> None:
-        """The rows that it gives as objects are logged as they are loaded."""
-        statement, (equal, exact) = execution.statement, rows.equalities(execution, mapper)
-        if identity := rows.identity_in(mapper, equal):
-            key, selected = rows.key_of(mapper, identity), getattr(statement, "column_descriptions", ())
-            is_held = mapper.identity_key_from_primary_key(identity) in execution.session.identity_map
-            if not any(each["expr"] is each.get("entity") for each in selected):
-                self._log_read(self.ledger.line("read", key))
-            elif exact and len(equal) == len(identity) and not is_held:
-                self._sought.append(key)
+    def executed(self, statement: Any, given: Parameters, began: int, changed: bool) -> None:
+        """A statement that gives no objects."""
+        target = [statement.table._deannotate()] if statement.is_dml else []
+        self._read_tables(statement, given, began, but=target)
+        if target and changed and (keys := self._keys_of(target[0])):
+            self._changed(statement, keys, statements.equalities(statement, given, target)[0], given)
+
+    def _keys_of(self, table: sa.TableClause) -> Keys | None:
+        declared = table if isinstance(table, sa.Table) else table_named(table.fullname)
+        if declared is None:
+            self.branch.recorder.missed(UNKNOWN_TABLE)
+            return None
+        return keys_of(declared)
+
+    def _read_tables(self, statement: Any, given: Parameters, began: int, but: Sequence[object]) -> None:
+        tables = statements.tables_in(statement)
+        for table in tables:
+            if table not in but and (keys := self._keys_of(table)):
+                equal, exact = statements.equalities(statement, given, [table])
+                self._selected(statement, keys, equal, exact and len(tables) == 1, began)
+
+    def _selected(self, statement: Any, keys: Keys, equal: Row, exact: bool, began: int) -> None:
+        if identity := keys.identity_in(equal):
+            self._log_read(self.ledger.line("read", keys.key(identity)))
         elif self._isolation != "SERIALIZABLE":
             # At that level the database itself keeps each search true, and more exactly than we could tell.
-            asked = self._began if self._isolation in ("REPEATABLE READ", "SNAPSHOT") else asked
+            if self._isolation in ("REPEATABLE READ", "SNAPSHOT"):
+                began = self._began
+            elif getattr(statement, "_for_update_arg", None) is not None:
+                # One that waited for a lock has seen what was committed meanwhile.
+                began = now()
             sure = exact and (getattr(statement, "_limit_clause", None) is None or bool(equal))
-            self.ledger.log_read(
-                self.branch, self.ledger.question(rows.prefix_of(mapper), equal, asked, sure)
-            )
+            self.ledger.log_read(self.branch, self.ledger.question(keys.prefix, equal, began, sure))
 
-    def _changed(self, execution: orm.ORMExecuteState, mapper: Mapper | None) -> None:
-        if mapper is None:
-            return self.branch.recorder.missed(UNSEEN_ROWS)
+    def _changed(self, statement: Any, keys: Keys, equal: Row, given: Parameters) -> None:
         self._log_absences()
-        equal = rows.equalities(execution, mapper)[0]
-        for row in rows.listed_rows(execution, mapper):
-            if not (identity := rows.identity_in(mapper, row | equal)):
+        for row in statements.assigned_rows(statement, given):
+            if not (identity := keys.identity_in(row if statement.is_insert else equal)):
                 return self.branch.recorder.missed(UNSEEN_ROWS)
-            line = self.ledger.line(
-                "delete" if execution.is_delete else "write", rows.key_of(mapper, identity)
-            )
-            line.commutes = "relative" if rows.is_relative(execution) else None
+            line = self.ledger.line("delete" if statement.is_delete else "write", keys.key(identity))
+            line.commutes = "relative" if statements.is_relative(statement) else None
             self.log_write(line)
-            self._changes_answers(mapper, equal | row, row | equal)
+            self._changes_answers(keys, equal | row, row | equal)
         return None
+
+    def end_savepoint(self, kept: bool) -> None:
+        writes = self.savepoints.pop() if self.savepoints else []
+        for line in writes if kept else ():
+            self.log_write(line)
 
     def log_write(self, line: Line) -> None:
         self._written.add(line.key)
@@ -146,9 +165,9 @@ class Transaction:
                 line.absent = True
                 self._log_read(line)
 
-    def _changes_answers(self, mapper: Mapper, *versions: Row) -> None:
+    def _changes_answers(self, keys: Keys, *versions: Row) -> None:
         for row in versions:
-            found = self.ledger.questions.finding([rows.prefix_of(mapper)], row, unfiltered=True)
+            found = self.ledger.questions.finding([keys.prefix], row, unfiltered=True)
             self._questions |= dict.fromkeys(found)
 
     def _line(self, op: str, key: str, state: State, row: Row) -> Line:
@@ -161,8 +180,5 @@ class Transaction:
         return line
 
 
-def bears_on_rows(execution: orm.ORMExecuteState, mapper: Mapper | None) -> bool:
-    if execution.is_select:
-        return mapper is not None and not execution.is_column_load
-    changes = execution.is_insert or execution.is_update or execution.is_delete
-    return changes or bool(_changes_rows(getattr(execution.statement, "text", "")))
+def _is_held(session: orm.Session, mapper: Mapper, identity: tuple[object, ...]) -> bool:
+    return mapper.identity_key_from_primary_key(identity) in session.identity_map
