@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from auditor.core.report import Evidence
     from auditor.recorder.invocation import Invocation
     from auditor.recorder.ledger import State
+    from auditor.recorder.loans import Loan
     from auditor.recorder.recorder import Recorder
 
 entered: ContextVar[tuple["Branch", ...]] = ContextVar("entered", default=())
@@ -48,6 +49,14 @@ class Branch:
         self.parts: list[Branch] = []
         """Its finished tool calls. They share its fate, but aren't one atomic step with it, as if merged."""
         self.invocation: Invocation | None = parent.invocation if parent else None
+        self.loans: dict[Loan, None] = {}
+        """The stored values that it may change in place."""
+        self.new_loans: dict[Loan, None] = {}
+        """Those since it last handed work to a child."""
+        self.delegations = 0
+        self.is_waiting = False
+        """It has left its block, and entered no other."""
+        self.is_outside = external or unsure
         self._merged: list[Branch] = []
         self._written_by_hand: set[tuple[str, str]] = set()
         self._external = external
@@ -59,17 +68,47 @@ class Branch:
         return self._external or (self.ended and not self.discarded)
 
     def __enter__(self) -> Self:
+        self.take_over()
+        self.is_waiting = False
         entered.set((self, *entered.get()))
         with lock:
             self.recorder.journal.at_work += 1
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.check_loans(last=self.ended)
         entered.set(entered.get()[1:])
+        self.is_waiting = self not in entered.get()
         with lock:
             self.recorder.journal.at_work -= 1
         if error is not None:
             self.fail(error)
+
+    def lineage(self) -> "list[Branch]":
+        lineage = [self]
+        while parent := lineage[-1].parent:
+            lineage.append(parent)
+        return lineage
+
+    def take_over(self) -> None:
+        """It is about to work, and may be handed what its parent, or code outside any branch, holds."""
+        for loan in list(self.recorder.journal.loans):
+            loan.check()
+            loan.give_back(None)
+        if parent := self.parent:
+            for loan in list(parent.new_loans):
+                if loan.is_stored:
+                    loan.check()
+            parent.new_loans = {}
+            parent.delegations += 1
+
+    def check_loans(self, *, last: bool = False, kept: bool = False) -> None:
+        """Log what has been changed in place. A change to a value since replaced matters only if `kept`."""
+        for loan in list(self.loans):
+            if loan.is_stored or kept:
+                loan.check()
+            if last:
+                loan.give_back(self)
 
     def log(self, line: Line) -> None:
         line.branch, line.external = self.id, self._external
@@ -165,10 +204,12 @@ class Branch:
         self._by_hand(Line("compensate", key, store, id=id, idempotent=idempotent))
 
     def diverge(self) -> None:
+        self.check_loans()
         self.log(Line("diverge"))
         self.discarded = True
 
     def select(self, score: float | None = None) -> None:
+        self.check_loans(kept=True)
         self.log(Line("select", score=score))
 
     def quarantine(self) -> None:
@@ -177,6 +218,7 @@ class Branch:
     def merge(self, source: "Branch") -> None:
         for part in source.parts:
             self.merge(part)
+        source.check_loans(last=True, kept=True)
         self.log(Line("merge", source=source.id))
         source.ended, source.parts = True, []
         if source.replaced or source._merged:
@@ -185,10 +227,12 @@ class Branch:
             self._await_rollback()
 
     def commit(self) -> None:
+        self.check_loans(last=True, kept=True)
         self._log_with_parts(Branch.commit, Line("commit"))
         self.ended, self._merged = True, []
 
     def rollback(self) -> None:
+        self.check_loans(last=True)
         self._log_with_parts(Branch.rollback, Line("rollback"))
         self.ended = self.discarded = True
 
@@ -198,12 +242,14 @@ class Branch:
         An audit takes the writes of a diverged branch as gone. So a branch whose writes still wait for a
         rollback logs `fail`, which leaves it open.
         """
+        self.check_loans(last=True)
         if not self.ended:
             self.log(Line("fail" if self._needs_rollback else "diverge", error=type(error).__name__))
             self.discarded = True
 
     def check_merge(self, into: "Branch | None" = None) -> None:
         """Raise `DivergentReadError` unless the branch can be merged, or committed, as things stand."""
+        self.check_loans()
         guards.check_merge(self, into)
 
     def check_rollback(self, *can_undo: str) -> "list[Evidence]":
@@ -211,6 +257,7 @@ class Branch:
 
         `can_undo` holds patterns of the keys whose sends and calls the program can compensate.
         """
+        self.check_loans()
         return guards.check_rollback(self, can_undo)
 
     def committing(self, into: "Branch | None" = None) -> guards.Step[None]:
@@ -226,11 +273,14 @@ class Branch:
     @contextmanager
     def undoing(self) -> Iterator[None]:
         """In this block, a write through a wrapper undoes this branch's writes of that key."""
-        token = undoing.set(self)
+        self.check_loans()
+        token, was_waiting, self.is_waiting = undoing.set(self), self.is_waiting, False
         try:
             yield
+            self.check_loans()
         finally:
             undoing.reset(token)
+            self.is_waiting = was_waiting
 
     def with_parts(self) -> "list[Branch]":
         whole = [self]

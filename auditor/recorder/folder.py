@@ -12,30 +12,14 @@ from typing import IO, Any, Self
 
 from auditor.recorder.journal import now
 from auditor.recorder.ledger import ABSENT, actor_for
+from auditor.recorder.plain_paths import UNSEEN_FILES, watch
 from auditor.recorder.recorder import Recorder
 from auditor.recorder.searches import prefixes_of, question_key
 from auditor.recorder.stores import ledger_of
 from auditor.recorder.write import Write
 
-UNSEEN_FILES = "what was done to files through a plain path, and not through the RecordedFolder"
-
 _hasher = partial(blake2b, digest_size=12)
-_HARMLESS = frozenset(
-    (
-        "name",
-        "stem",
-        "suffix",
-        "suffixes",
-        "parts",
-        "match",
-        "as_posix",
-        "is_dir",
-        "mkdir",
-        "rmdir",
-        "stat",
-        "chmod",
-    )
-)
+_HARMLESS = {"name", "stem", "suffix", "suffixes", "parts", "match", "is_dir", "mkdir", "rmdir", "chmod"}
 
 
 class RecordedFolder:
@@ -150,6 +134,11 @@ class RecordedFolder:
             self._read(ABSENT, began)
         return found
 
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        """Its size and time tell of its contents, so this is a read."""
+        self.is_file()
+        return self._path.stat(follow_symlinks=follow_symlinks)
+
     def iterdir(self) -> Iterator[Self]:
         began, paths = now(), list(self._path.iterdir())
         if paths:
@@ -174,7 +163,11 @@ class RecordedFolder:
             raise AttributeError(f"a RecordedFolder has no {name!r}")
         return getattr(self._path, name)
 
+    def as_posix(self) -> str:
+        return Path(str(self)).as_posix()
+
     def __str__(self) -> str:
+        watch(str(self._root), self._recorder)
         return str(self._path)
 
     def __repr__(self) -> str:
@@ -228,7 +221,12 @@ class RecordedFolder:
             if all(_finds(prefix, pattern, self._key) for pattern in patterns)
         ]
         return Write(
-            self._ledger, self._recorder, self._key, contents, questions=listings, changes_keys=changes
+            self._ledger,
+            actor_for(self._recorder),
+            self._key,
+            contents,
+            questions=listings,
+            changes_keys=changes,
         )
 
     def _move(self, method: str, target: "RecordedFolder | str | os.PathLike[str]") -> Self:

@@ -33,7 +33,7 @@ class Invocation:
         accesses = self._accesses.get((write.store, write.key))
         if not accesses:
             return
-        lineage = _lineage(branch)
+        lineage = branch.lineage()
         started = next((self._started[each] for each in lineage if each in self._started), 0)
         for earlier, line in reversed(accesses):
             if earlier is branch:
@@ -49,17 +49,10 @@ class Invocation:
 
     def _passed_on(self, earlier: Branch, lineage: list[Branch], started: int) -> bool:
         """Whether it returned before the other started, or to the other."""
-        theirs = _lineage(earlier)
+        theirs = earlier.lineage()
         if any(each.discarded for each in theirs):
             return False
         top = next(each for each in reversed(theirs) if each not in lineage)
         if top.parent is lineage[0]:
             return top.ended or top in self._returned
         return self._returned.get(top, started) < started
-
-
-def _lineage(branch: Branch) -> list[Branch]:
-    lineage = [branch]
-    while parent := lineage[-1].parent:
-        lineage.append(parent)
-    return lineage

@@ -6,10 +6,14 @@ import threading
 import time
 import weakref
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from auditor.core.vocabulary import Certainty, Undo, Visibility
+
+if TYPE_CHECKING:
+    from auditor.recorder.loans import Loan
 
 Version = int | str | None
 
@@ -83,6 +87,8 @@ class Journal:
         """Names the process."""
         self.at_work = 0
         """How many branches are running now, in any thread or task."""
+        self.loans: dict[Loan, None] = {}
+        """What code outside any branch has been handed since a branch last started."""
         self.lost = 0
         """How many events could not be written since the last that could."""
         self._descriptor: int | None = None

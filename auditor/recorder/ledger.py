@@ -19,6 +19,7 @@ from auditor.recorder.searches import COMMUTES, Questions
 from auditor.recorder.values import canonical
 
 if TYPE_CHECKING:
+    from auditor.recorder.loans import Loans
     from auditor.recorder.recorder import Recorder
     from auditor.recorder.write import Write
 
@@ -54,6 +55,8 @@ class Ledger:
         self.visible: Visibility = "at-once"
         self.undo: Undo | None = None
         self.questions = Questions()
+        self.loans: Loans | None = None
+        """Of a store that hands out the very objects that it holds."""
         self.first_run: str | None = None
         self.start()
 
@@ -90,7 +93,7 @@ class Ledger:
     def read(self, recorder: "Recorder", key: str, value: object, began: int) -> None:
         actor, text = actor_for(recorder), text_of(value)
         with lock:
-            self.log_read(actor, self._read_line(actor, key, text, began))
+            self.log_read(actor, self._read_line(actor, key, value, text, began))
 
     def scan(self, recorder: "Recorder", prefix: str, values: Mapping[str, object], began: int) -> None:
         """Exactly these keys are under the prefix, with these values."""
@@ -98,7 +101,7 @@ class Ledger:
         found = dict.fromkeys(key for key in values if key.startswith(prefix))
         with lock:
             self._catch_up_with(prefix, found, lambda write: write.mark == ABSENT_MARK)
-            reads = [self._read_line(actor, key, text, began) for key, text in texts.items()]
+            reads = [self._read_line(actor, key, values[key], text, began) for key, text in texts.items()]
             line = self.line("scan", prefix)
             line.value, line.ts = [*found], began
             actor.log(line)
@@ -124,11 +127,23 @@ class Ledger:
             self.log_read(actor, question)
             self._note_present(found)
             self._catch_up_with(prefix, found, lambda write: write.changes_keys and finds(write.key))
+            self.read_unsettled(actor, prefix, finds, found.__contains__)
+
+    def read_unsettled(
+        self,
+        actor: Branch,
+        prefix: str,
+        finds: Callable[[str], bool],
+        is_there: Callable[[str], bool],
+        sure: bool = True,
+    ) -> None:
+        """A list of names shows what other branches have made or removed, though they may yet lose."""
+        with lock:
             self._forget_settled()
             for key, author in self._unsettled.items():
                 if author is not actor and key.startswith(prefix) and finds(key):
                     line = self.line("read", key)
-                    line.absent = key not in found
+                    line.absent, line.auditor_certainty = not is_there(key), None if sure else "possible"
                     line.version = self.state(key).version if self.exclusive else None
                     self.log_read(actor, line)
 
@@ -178,10 +193,11 @@ class Ledger:
                 actor.invocation.will_write(actor, line)
             actor.log(line)
 
-    def log_answers(self, actor: Branch, questions: Iterable[str]) -> None:
+    def log_answers(self, actor: Branch, questions: Iterable[str], sure: bool = True) -> None:
         for question in questions:
             line = self.line("write", question)
             line.version, line.commutes, line.auditor_undo = now(), COMMUTES, "rollback"
+            line.auditor_certainty = None if sure else "possible"
             self.log_write(actor, line)
 
     def _claim(self, stores: dict[str | None, str], key: str | None) -> None:
@@ -189,13 +205,16 @@ class Ledger:
             stores.clear()
         stores[key] = self.name
 
-    def _read_line(self, actor: Branch, key: str, text: bytes | None, began: int) -> Line:
+    def _read_line(self, actor: Branch, key: str, value: object, text: bytes | None, began: int) -> Line:
         if text is None:
             self._present.discard(key)
         elif not self.exclusive or key not in self._states:
             self._note_present([key])
         line = self.line("read", key)
-        line.version = self._version_seen(actor, key, mark_of(text), began)
+        mark = mark_of(text)
+        if self.loans:
+            self.loans.lent(actor, key, value, mark)
+        line.version = self._version_seen(actor, key, mark, began)
         line.absent, line.value = text is None, text and actor.recorder.logged_value(text)
         return line
 
@@ -227,7 +246,7 @@ class Ledger:
             state = self.advance(key, mark, now())
             line.version = state.version
             actor.recorder.external("expiry").log(line)
-        # Else it was changed in place, and still bears what its writer put there.
+        # Else it was changed by someone unknown, and still bears what its writer put there.
         return state
 
     def advance(self, key: str, mark: int, began: int, restored: State | None = None) -> State:

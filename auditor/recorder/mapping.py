@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from auditor.recorder.journal import now
 from auditor.recorder.ledger import ABSENT, actor_for
+from auditor.recorder.loans import Loans
 from auditor.recorder.recorder import Recorder
 from auditor.recorder.stores import ledger_of
 from auditor.recorder.values import canonical
@@ -35,8 +36,10 @@ class RecordedMapping(MutableMapping[K, V]):
     ) -> None:
         self._recorder, self._mapping, self._prefix = recorder, mapping, prefix
         self._copier = partial(RecordedMapping, prefix=prefix, name=name, exclusive=exclusive)
-        exclusive = exclusive or isinstance(mapping, dict) or type(mapping) is UserDict
-        self._ledger = ledger_of(mapping, recorder, name or _manager_address(mapping), exclusive)
+        in_memory = isinstance(mapping, dict) or type(mapping) is UserDict
+        self._ledger = ledger_of(mapping, recorder, name or _manager_address(mapping), exclusive or in_memory)
+        if in_memory and not self._ledger.loans:
+            self._ledger.loans = Loans(self._ledger, keeps_written=True)
         self._expires = hasattr(type(mapping), "ttl")
         self._is_instant = type(mapping) in (dict, defaultdict, OrderedDict)
 
@@ -133,7 +136,13 @@ class RecordedMapping(MutableMapping[K, V]):
         changes = is_new or value is ABSENT
         sizes = ledger.questions.finding([self._prefix], {}, unfiltered=True) if changes else ()
         return Write(
-            ledger, self._recorder, name, value, expires=self._expires, questions=sizes, changes_keys=changes
+            ledger,
+            actor_for(self._recorder),
+            name,
+            value,
+            expires=self._expires,
+            questions=sizes,
+            changes_keys=changes,
         )
 
     def _name(self, key: object) -> str:

@@ -71,6 +71,7 @@ class Recorder:
         self, id: str, parent: Branch | None, agent: str | None = None, cost: float | None = None
     ) -> Branch:
         branch = Branch(self, id, parent)
+        branch.take_over()
         branch.log(Line("spawn", parent=parent.id if parent else None, agent=agent and str(agent), cost=cost))
         return branch
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from typing import Self
 
-from auditor.recorder.branch import undoing
+from auditor.recorder.branch import Branch, undoing
 from auditor.recorder.journal import lock, now
-from auditor.recorder.ledger import ABSENT, Ledger, actor_for, mark_of, text_of
-from auditor.recorder.recorder import Recorder
+from auditor.recorder.ledger import ABSENT, Ledger, mark_of, text_of
 
 
 class Write:
@@ -15,21 +14,26 @@ class Write:
     def __init__(
         self,
         ledger: Ledger,
-        recorder: Recorder,
+        actor: Branch,
         key: str,
         value: object,
         *,
         expires: bool = False,
         questions: Iterable[str] = (),
         changes_keys: bool = False,
+        in_place: bool = False,
     ) -> None:
         self._ledger, self.key, self._expires = ledger, key, expires and value is not ABSENT
-        self._undoer, self.actor = undoing.get(), actor_for(recorder)
+        self.actor, self._undoes, self._value = actor, undoing.get() is actor, value
+        self._loans = None if in_place else ledger.loans
+        if self._loans:
+            self._loans.will_write(actor, key, value)
         text = text_of(value)
         self.mark = mark_of(text)
         self.line = ledger.line("delete" if text is None else "write", key)
         self.line.value = text and self.actor.recorder.logged_value(text)
-        self._questions, self.changes_keys = questions, changes_keys
+        self.questions, self.changes_keys = questions, changes_keys
+        self.unsure_questions: Iterable[str] = ()
 
     def __enter__(self) -> Self:
         with lock:
@@ -60,11 +64,13 @@ class Write:
     def took_effect(self) -> None:
         ledger, key, line = self._ledger, self.key, self.line
         self._leave()
+        if self._loans:
+            self._loans.written(self.actor, key, self._value, self.mark)
         # Dated when it began, so that it precedes another process's read of it. But a scan is taken to have
         # seen every delete before it, so those are dated when they end, and the scan when it began.
         began = 0 if ledger.exclusive or line.op == "delete" else self._began
         place = (ledger.name, key)
-        if self._undoer and (writers := [b for b in self._undoer.holdings() if place in b.replaced]):
+        if self._undoes and (writers := [b for b in self.actor.holdings() if place in b.replaced]):
             before = min((writer.replaced.pop(place) for writer in writers), key=lambda state: state.since)
             ledger.advance(key, self.mark, self._began, before)
             ledger.note_unsettled(key, None)
@@ -82,8 +88,10 @@ class Write:
         if self.changes_keys:
             ledger.note_unsettled(key, self.actor)
         ledger.log_write(self.actor, line)
-        if self._questions:
-            ledger.log_answers(self.actor, self._questions)
+        if self.questions:
+            ledger.log_answers(self.actor, self.questions)
+        if self.unsure_questions:
+            ledger.log_answers(self.actor, self.unsure_questions, sure=False)
 
     def _leave(self) -> None:
         under_way = self._ledger.under_way

@@ -2,8 +2,12 @@
 
 import fcntl
 import json
+import logging
 import multiprocessing
 import os
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -211,3 +215,25 @@ def test_locking_the_open_file_repairs_the_race(logs, recorder, plain, folder):
     assert sorted(json.loads((plain / "notes.json").read_text())) == [*"abcd"]
     assert len(did(logs, "read")) == len(did(logs, "write")) == 4
     assert audited(logs) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda path: Path(str(path)).read_text(),
+        lambda path: shutil.copy(__file__, f"{path}"),
+        lambda path: subprocess.run(f"echo [2] > {path.as_posix()}", shell=True, check=True),
+        lambda path: subprocess.run(["ls"], cwd=str(path.parent), check=True),
+    ],
+)
+def test_a_path_as_text_is_harmless_until_it_is_used(logs, recorder, folder, use, caplog):
+    with recorder.branch("agent") as branch:
+        logging.warning("writing %s in %s", folder / "notes.json", folder)
+        (folder / "notes.json").write_text("[1]")
+        assert [path.stat().st_size for path in folder.glob("*.json")] == [3]
+        assert Path(__file__).read_text()
+        branch.commit()
+    assert "notes.json" in caplog.text
+    assert audited(logs) == CLEAN
+    use(folder / "notes.json")
+    assert audited(logs) == ("inconclusive", set())

@@ -603,3 +603,40 @@ def test_two_requests_whose_ranked_searches_miss_each_others_memory(logs, record
             store.put(NS, str(key), {"text": "likes tea"})
             branch.commit()
     assert audited(logs) == (verdict, {("non-serializable", None, None)})
+
+
+@pytest.mark.parametrize(
+    ("racing", "teams", "verdict"),
+    [(True, "bb", "violations"), (True, "bc", "violations"), (False, "bc", "clean"), (True, "aa", "clean")],
+)
+def test_two_that_list_the_namespaces_and_then_put(logs, recorder, store, racing, teams, verdict):
+    store.put(("teams", "a", "members"), "ann", {})
+    store = RecordedStore(recorder, store)
+
+    def join(name, team):
+        with (branch := recorder.for_run(name).branch("join")):
+            store.list_namespaces(prefix=("teams",), max_depth=2)
+        yield
+        with branch:
+            store.put(("teams", team, "members"), name, {})
+            branch.commit()
+
+    steps = [join(*each) for each in zip(("bo", "cy"), teams, strict=True)]
+    for each in steps if racing else ():
+        next(each)
+    for each in steps:
+        list(each)
+    assert auditor.audit(logs).verdict == verdict
+
+
+def test_a_listing_that_shows_a_losers_namespace_is_never_clean(logs, recorder, store):
+    store = RecordedStore(recorder, store)
+    with recorder.branch("loser") as loser:
+        store.put(("drafts",), "plan", {})
+    with recorder.for_run("other").branch("reader") as reader:
+        assert store.list_namespaces() == [("drafts",)]
+        reader.commit()
+    with loser.undoing():
+        store.delete(("drafts",), "plan")
+    loser.rollback()
+    assert audited(logs) == ("inconclusive", {("phantom-commit", "reader", "drafts/plan")})

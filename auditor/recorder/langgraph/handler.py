@@ -166,6 +166,9 @@ class RecordingHandler(BaseCallbackHandler):
 
     def _end(self, run_id: UUID, error: BaseException | None) -> None:
         chain = self._chains.pop(run_id, None)
+        if chain and chain.branch:
+            chain.branch.check_loans()
+            chain.branch.is_waiting = True
         with lock:
             if chain and chain.graph:
                 self._end_graph(chain.graph, error)

@@ -8,18 +8,30 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from langgraph.store.base import NOT_PROVIDED, BaseStore, GetOp, Item, Op, PutOp, Result, SearchItem, SearchOp
+from langgraph.store.base import (
+    NOT_PROVIDED,
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+)
 from langgraph.store.memory import InMemoryStore
 
 from auditor.recorder.journal import now
+from auditor.recorder.langgraph.namespaces import Namespace, key_of, namespaces_of
 from auditor.recorder.ledger import ABSENT, actor_for
+from auditor.recorder.loans import Loans
 from auditor.recorder.recorder import Recorder
 from auditor.recorder.searches import prefixes_of
 from auditor.recorder.stores import ledger_of
 from auditor.recorder.write import Write
 
 T = TypeVar("T")
-Namespace = tuple[str, ...]
 
 
 class RecordedStore(BaseStore):
@@ -36,6 +48,9 @@ class RecordedStore(BaseStore):
         address = _address(store)
         exclusive = exclusive or isinstance(store, InMemoryStore) or address == _IN_MEMORY
         self._ledger = ledger_of(store, recorder, name or address or None, exclusive)
+        if isinstance(store, InMemoryStore) and not self._ledger.loans:
+            self._ledger.loans = Loans(self._ledger, keeps_written=False)
+        self._namespaces = namespaces_of(self._ledger)
         self.supports_ttl, self.ttl_config = store.supports_ttl, store.ttl_config
 
     def __getattr__(self, name: str) -> Any:
@@ -62,7 +77,7 @@ class RecordedStore(BaseStore):
         return items
 
     def put(self, namespace: Namespace, key: str, value: Any, index: Any = None, **options: Any) -> None:
-        with self._ledger.turn(_key(namespace, key)), self._write(namespace, key, value, **options):
+        with self._ledger.turn(key_of(namespace, key)), self._write(namespace, key, value, **options):
             self._store.put(namespace, key, value, index, **options)
 
     async def aput(
@@ -72,7 +87,7 @@ class RecordedStore(BaseStore):
             await self._sent([write], self._store.aput(namespace, key, value, index, **options))
 
     def delete(self, namespace: Namespace, key: str) -> None:
-        with self._ledger.turn(_key(namespace, key)), self._write(namespace, key, None):
+        with self._ledger.turn(key_of(namespace, key)), self._write(namespace, key, None):
             self._store.delete(namespace, key)
 
     async def adelete(self, namespace: Namespace, key: str) -> None:
@@ -80,15 +95,17 @@ class RecordedStore(BaseStore):
             await self._sent([write], self._store.adelete(namespace, key))
 
     def list_namespaces(self, **options: Any) -> list[Namespace]:
-        return self._store.list_namespaces(**options)
+        began = now()
+        return self._listed(self._store.list_namespaces(**options), began, **options)
 
     async def alist_namespaces(self, **options: Any) -> list[Namespace]:
-        return await self._store.alist_namespaces(**options)
+        began = now()
+        return self._listed(await self._store.alist_namespaces(**options), began, **options)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         ops = list(ops)
         with ExitStack() as stack:
-            for key in sorted({_key(op.namespace, op.key) for op in ops if isinstance(op, PutOp)}):
+            for key in sorted({key_of(op.namespace, op.key) for op in ops if isinstance(op, PutOp)}):
                 stack.enter_context(self._ledger.turn(key))
             _, answered = self._batching(ops, stack)
             return answered(self._store.batch(ops))
@@ -115,6 +132,11 @@ class RecordedStore(BaseStore):
                     self._got(op.namespace, op.key, result, began)
                 elif isinstance(op, SearchOp):
                     self._found(op, result, began)
+                elif isinstance(op, ListNamespacesOp):
+                    ends: dict[str, Any] = {each.match_type: each.path for each in op.match_conditions or ()}
+                    self._listed(
+                        result, began, max_depth=op.max_depth, limit=op.limit, offset=op.offset, **ends
+                    )
             return results
 
         return writes, answered
@@ -130,22 +152,34 @@ class RecordedStore(BaseStore):
             raise
 
     def _write(self, namespace: Namespace, key: str, value: Any, ttl: object = NOT_PROVIDED) -> Write:
-        ledger, name = self._ledger, _key(namespace, key)
+        ledger, name = self._ledger, key_of(namespace, key)
         if ttl is NOT_PROVIDED:
             ttl = self.ttl_config and self.ttl_config.get("default_ttl")
-        searches: list[str] = []
+        actor, value = actor_for(self._recorder), ABSENT if value is None else value
+        is_new = value is not ABSENT and ledger.may_lack(name)
+        write = Write(ledger, actor, name, value, expires=bool(ttl))
         if ledger.questions and isinstance(value, Mapping):
-            searches = ledger.questions.finding(prefixes_of(name), value, unfiltered=ledger.may_lack(name))
-        value = ABSENT if value is None else value
-        return Write(ledger, self._recorder, name, value, expires=bool(ttl), questions=searches)
+            write.questions = ledger.questions.finding(prefixes_of(name), value, unfiltered=is_new)
+        if is_new:
+            if ledger.questions:
+                write.questions = [*write.questions, *self._namespaces.lacking(ledger, actor, namespace)]
+            write.changes_keys = self._namespaces.is_new(namespace)
+        elif value is ABSENT and not isinstance(self._store, InMemoryStore):
+            # A database drops a namespace with its last item, which this may be.
+            write.unsure_questions = self._namespaces.listings(ledger, namespace)
+        return write
+
+    def _listed(self, found: list[Namespace], began: int, **options: Any) -> list[Namespace]:
+        self._namespaces.listed(self._ledger, actor_for(self._recorder), found, began, **options)
+        return found
 
     def _got(self, namespace: Namespace, key: str, item: Item | None, began: int) -> Item | None:
-        self._ledger.read(self._recorder, _key(namespace, key), item.value if item else ABSENT, began)
+        self._ledger.read(self._recorder, key_of(namespace, key), item.value if item else ABSENT, began)
         return item
 
     def _found(self, search: SearchOp, items: list[SearchItem], began: int) -> None:
-        ledger, prefix = self._ledger, _key(search.namespace_prefix, "")
-        values = {_key(item.namespace, item.key): item.value for item in items}
+        ledger, prefix = self._ledger, key_of(search.namespace_prefix, "")
+        values = {key_of(item.namespace, item.key): item.value for item in items}
         whole = search.offset == 0 and len(items) < search.limit
         # A database leaves out of a ranking the items that have no embedding.
         ranked = (
@@ -166,13 +200,6 @@ class RecordedStore(BaseStore):
         return ledger.log_read(
             actor_for(self._recorder), ledger.question(prefix, equal, now() if items else began, sure)
         )
-
-
-def _key(namespace: Namespace, key: str) -> str:
-    name = "/".join(parts := [*map(str, namespace), str(key)])
-    if "%" in name or name.count("/") > len(namespace):
-        return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
-    return name
 
 
 _IN_MEMORY = ""
