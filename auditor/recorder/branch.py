@@ -311,14 +311,19 @@ class Branch:
         recorder = self.recorder
         if not isinstance(line.key, str):
             line.key = str(line.key)
-        if value is not _NOT_LOGGED:
-            line.value = recorder.logged_value(canonical(value))
+        secret = b""
         if line.op in ("write", "delete") and line.compensable is not False:
             self._await_rollback()
-        if line.store is None and (store := recorder.stores.get(line.key)) and self._is_in(store, line):
-            line.store = store
+        if (
+            line.store is None
+            and (ledger := recorder.stores.get(line.key))
+            and self._is_in(ledger.name, line)
+        ):
+            line.store, secret = ledger.name, ledger.secret
         else:
             line.auditor_shared, line.auditor_visible = recorder.shared, recorder.visible
+        if value is not _NOT_LOGGED:
+            line.value = recorder.logged_value(canonical(value), secret)
         self.log(line)
 
     def _is_in(self, store: str, line: Line) -> bool:

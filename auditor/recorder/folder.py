@@ -14,7 +14,7 @@ from auditor.recorder.journal import now
 from auditor.recorder.ledger import ABSENT, actor_for
 from auditor.recorder.plain_paths import UNSEEN_FILES, watch
 from auditor.recorder.recorder import Recorder
-from auditor.recorder.searches import prefixes_of, question_key
+from auditor.recorder.searches import prefixes_of
 from auditor.recorder.stores import ledger_of
 from auditor.recorder.write import Write
 
@@ -32,7 +32,7 @@ class RecordedFolder:
         self._recorder, self._name = recorder, name
         self._path = self._root = Path(path).resolve()
         self._ledger = ledger_of(self, recorder, name or str(self._root), exclusive=False)
-        self._ledger.undo = "explicit"
+        self._ledger.undo, self._ledger.knows_inserts = "explicit", True
 
     def __reduce__(self) -> tuple[object, ...]:
         return partial(RecordedFolder, name=self._name), (self._recorder, self._root), {"_path": self._path}
@@ -216,7 +216,7 @@ class RecordedFolder:
         """Only making or removing a file changes a listing."""
         changes = contents is ABSENT or created or not self._path.exists()
         listings = [
-            question_key(prefix, dict.fromkeys(patterns, True))
+            self._ledger.questions.key(prefix, dict.fromkeys(patterns, True))
             for prefix, patterns in (self._ledger.questions.asked(prefixes_of(self._key)) if changes else ())
             if all(_finds(prefix, pattern, self._key) for pattern in patterns)
         ]

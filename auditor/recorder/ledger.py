@@ -16,7 +16,7 @@ from auditor.core.vocabulary import Undo, Visibility
 from auditor.recorder.branch import Branch, undoing
 from auditor.recorder.journal import Line, Version, lock, now
 from auditor.recorder.searches import COMMUTES, Questions
-from auditor.recorder.values import canonical
+from auditor.recorder.values import PROCESS_SECRET, canonical
 
 if TYPE_CHECKING:
     from auditor.recorder.loans import Loans
@@ -54,7 +54,10 @@ class Ledger:
         self.shared = shared
         self.visible: Visibility = "at-once"
         self.undo: Undo | None = None
-        self.questions = Questions()
+        self.secret = PROCESS_SECRET if exclusive else b""
+        self.questions = Questions(name, self.secret)
+        self.knows_inserts = exclusive
+        """Its wrapper can tell an insert from an update without having searched."""
         self.loans: Loans | None = None
         """Of a store that hands out the very objects that it holds."""
         self.first_run: str | None = None
@@ -197,13 +200,14 @@ class Ledger:
         for question in questions:
             line = self.line("write", question)
             line.version, line.commutes, line.auditor_undo = now(), COMMUTES, "rollback"
-            line.auditor_certainty = None if sure else "possible"
+            if not (sure and (self.knows_inserts or self.questions.is_own(question))):
+                line.auditor_certainty = "possible"
             self.log_write(actor, line)
 
-    def _claim(self, stores: dict[str | None, str], key: str | None) -> None:
+    def _claim(self, stores: dict[str | None, "Ledger"], key: str | None) -> None:
         if len(stores) > _MOST_REMEMBERED:
             stores.clear()
-        stores[key] = self.name
+        stores[key] = self
 
     def _read_line(self, actor: Branch, key: str, value: object, text: bytes | None, began: int) -> Line:
         if text is None:
@@ -215,7 +219,7 @@ class Ledger:
         if self.loans:
             self.loans.lent(actor, key, value, mark)
         line.version = self._version_seen(actor, key, mark, began)
-        line.absent, line.value = text is None, text and actor.recorder.logged_value(text)
+        line.absent, line.value = text is None, text and actor.recorder.logged_value(text, self.secret)
         return line
 
     def _version_seen(self, actor: Branch, key: str, mark: int, began: int) -> Version:

@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from auditor.core.vocabulary import Visibility
 from auditor.recorder.branch import Branch, entered
 from auditor.recorder.journal import Line, journal_in, lock, now
 from auditor.recorder.values import digest, in_full
+
+if TYPE_CHECKING:
+    from auditor.recorder.ledger import Ledger
 
 locators: list[Callable[[], Branch | None]] = []
 """Each gives the branch that a framework is running, unless a `with` block has been entered inside that."""
@@ -40,8 +43,8 @@ class Recorder:
         self.journal = journal_in(Path(folder).absolute())
         self.run = str(run)
         self.shared, self.visible = shared, visible
-        self.logged_value: Callable[[bytes], object] = in_full if values else digest
-        self.stores: dict[str | None, str] = {}
+        self.logged_value: Callable[[bytes, bytes], object] = in_full if values else digest
+        self.stores: dict[str | None, Ledger] = {}
         """By key: the wrapped store in which it was lately used. An event logged by hand means that too."""
         self._missed: set[str] = set()
         self._start()

@@ -28,6 +28,8 @@ def ledger_of(store: object, recorder: Recorder, name: str | None, exclusive: bo
             if name:
                 _by_name[name, exclusive] = ledger
         _keep_with(store, ledger)
+        if not ledger.exclusive:
+            ledger.questions.share_in(recorder.journal.folder)
         ledger.first_run = ledger.first_run or recorder.run
         if recorder.run != ledger.first_run:
             ledger.shared = True

@@ -1,5 +1,6 @@
 """What is logged of a value. Equal values give equal text, in any process and through any store."""
 
+import os
 import re
 from collections import deque
 from collections.abc import Mapping, Set
@@ -17,13 +18,15 @@ import msgspec
 
 _LARGE_ARRAY = 1 << 16
 """From this many bytes on, an array is taken for its bytes, and no longer equals the list of its elements."""
+PROCESS_SECRET = os.urandom(16)
+"""Keys the digests that no other process needs to match, so that no value can be guessed from them."""
 
 
-def digest(text: bytes) -> str:
-    return "b2:" + blake2b(text, digest_size=12).hexdigest()
+def digest(text: bytes, secret: bytes = b"") -> str:
+    return "b2:" + blake2b(secret + text, digest_size=12).hexdigest()
 
 
-def in_full(text: bytes) -> object:
+def in_full(text: bytes, secret: bytes = b"") -> object:
     """In a trace, null means that no value was logged."""
     return {"auditor": "none"} if text == b"null" else msgspec.Raw(text)
 

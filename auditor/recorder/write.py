@@ -31,7 +31,7 @@ class Write:
         text = text_of(value)
         self.mark = mark_of(text)
         self.line = ledger.line("delete" if text is None else "write", key)
-        self.line.value = text and self.actor.recorder.logged_value(text)
+        self.line.value = text and self.actor.recorder.logged_value(text, ledger.secret)
         self.questions, self.changes_keys = questions, changes_keys
         self.unsure_questions: Iterable[str] = ()
 

@@ -237,3 +237,31 @@ def test_a_path_as_text_is_harmless_until_it_is_used(logs, recorder, folder, use
     assert audited(logs) == CLEAN
     use(folder / "notes.json")
     assert audited(logs) == ("inconclusive", set())
+
+
+def claim(recorder, folder, listed):
+    listed.wait()
+    with recorder.branch("claim") as branch:
+        if not (folder / "closed").exists():
+            (folder / "late.task").touch()
+        branch.commit()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("racing", [False, True])
+def test_a_listing_is_made_stale_by_a_process_that_never_lists(logs, recorder, folder, racing):
+    context = multiprocessing.get_context("fork")
+    worker = context.Process(
+        target=claim, args=(recorder.for_run("other"), folder, listed := context.Event())
+    )
+    worker.start()
+    with recorder.branch("close") as branch:
+        assert not list(folder.glob("*.task"))
+        if racing:
+            listed.set()
+            worker.join()
+        (folder / "closed").touch()
+        branch.commit()
+    listed.set()
+    worker.join()
+    assert (broken(logs) == {"non-serializable"}) if racing else (audited(logs) == CLEAN)

@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -157,3 +159,18 @@ def test_json_values_are_logged_in_full_as_they_are(logs):
         for each in ([e["value"] for e in lines(logs)[1:]], values)
     ]
     assert as_floats[0] == as_floats[1]
+
+
+def test_a_pin_in_memory_cannot_be_guessed_by_recording_each_candidate(tmp_path):
+    program = """
+import sys
+from auditor.recorder import RecordedMapping, Recorder
+recorder = Recorder(sys.argv[1], run="r")
+RecordedMapping(recorder, {})["pin"] = 1234
+recorder.external("by-hand").read("pin", 1234)
+"""
+    for name in ("victim", "guesser"):
+        subprocess.run([sys.executable, "-c", program, tmp_path / name], check=True)
+    victim, guesser = ({event["value"] for event in lines(tmp_path / name)} for name in ("victim", "guesser"))
+    assert len(victim) == len(guesser) == 1
+    assert victim != guesser

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from auditor.recorder.branch import Branch
 from auditor.recorder.journal import lock
 from auditor.recorder.ledger import Ledger
-from auditor.recorder.searches import prefixes_of, question_key
+from auditor.recorder.searches import prefixes_of
 
 Namespace = tuple[str, ...]
 
@@ -60,7 +60,7 @@ class Namespaces:
     def listings(self, ledger: Ledger, namespace: Namespace) -> dict[str, Namespace]:
         """The keys of the listings that would show it, each with how."""
         return {
-            question_key(prefix, {field: True}): namespace[
+            ledger.questions.key(prefix, {field: True}): namespace[
                 : int(field.removeprefix(_QUESTION) or len(namespace))
             ]
             for prefix, fields in ledger.questions.asked(prefixes_of(key_of(namespace, "")))

@@ -34,7 +34,7 @@ class Recording(NamedTuple):
     def ledger(self, connection: sa.Connection) -> Ledger:
         address = _address(connection.engine.url)
         ledger = ledger_of(connection.engine.pool, self.recorder, self.name or address, exclusive=not address)
-        ledger.visible = "on-commit"
+        ledger.visible, ledger.knows_inserts = "on-commit", True
         return ledger
 
     def begin(self, connection: sa.Connection) -> Transaction:

@@ -176,7 +176,8 @@ class Transaction:
             line.version = version if isinstance(version, int) else str(version)
         compared = rows.compared_columns(mapper).values()
         if all(name in row for name in compared):
-            line.value = self.branch.recorder.logged_value(canonical({name: row[name] for name in compared}))
+            text = canonical({name: row[name] for name in compared})
+            line.value = self.branch.recorder.logged_value(text, self.ledger.secret)
         return line
 
 
