@@ -65,11 +65,16 @@ lock = threading.RLock()
 
 def now() -> int:
     """The time, which never repeats or goes back, whatever the clock does."""
-    global _latest
     with lock:
-        moment = time.time_ns()
-        _latest = moment if moment > _latest else _latest + 1
-        return _latest
+        return tick()
+
+
+def tick() -> int:
+    """`now`, for a caller that holds `lock`."""
+    global _latest
+    moment = time.time_ns()
+    _latest = moment if moment > _latest else _latest + 1
+    return _latest
 
 
 def journal_in(folder: Path) -> "Journal":

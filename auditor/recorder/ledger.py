@@ -10,11 +10,13 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from auditor.core.vocabulary import Undo, Visibility
 from auditor.recorder.branch import Branch, undoing
-from auditor.recorder.journal import Line, Version, lock, now
+from auditor.recorder.journal import Line, Version, lock, now, tick
 from auditor.recorder.searches import COMMUTES, Questions
 from auditor.recorder.values import PROCESS_SECRET, canonical
 
@@ -29,7 +31,7 @@ ABSENT_MARK = 0
 _MOST_REMEMBERED = 100_000
 
 
-class State(NamedTuple):
+class State(msgspec.Struct, frozen=True, gc=False):
     version: Version
     mark: int | None
     """A hash of the value, if that is known."""
@@ -261,7 +263,7 @@ class Ledger:
             return _UNCOUNTED
         earlier = self._states.get(key, _INITIAL)
         count = earlier.writes + (not restored)
-        state = State(restored.version if restored else count, mark, now(), began < earlier.since, count)
+        state = State(restored.version if restored else count, mark, tick(), began < earlier.since, count)
         self._replaced.append((key, earlier))
         self._states[key] = state
         return state

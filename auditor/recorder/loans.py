@@ -51,6 +51,9 @@ class Loan:
     def may_be_changed_by_another(self, actor: Branch) -> bool:
         return bool(self._holders) and actor not in self._holders
 
+    def is_only_with(self, actor: Branch) -> bool:
+        return len(self._holders) == 1 and actor in self._holders and not self._outsider
+
     def replaced_by(self, actor: Branch) -> None:
         """Whatever was changed is part of that write."""
         self.is_stored = False
@@ -101,7 +104,7 @@ class Loans:
         if loan and loan.value is value:
             if loan.mark != mark:
                 loan.changed(mark)
-        elif value is ABSENT or isinstance(value, _FIXED):
+        elif not _can_change(value):
             self._by_key.pop(key, None)
             return
         else:
@@ -115,9 +118,16 @@ class Loans:
 
     def written(self, actor: Branch, key: str, value: object, mark: int) -> None:
         loan = self._by_key.get(key)
-        if loan and loan.value is value and self._keeps_written:
-            loan.mark = mark
-        elif loan:
+        keeps = self._keeps_written and _can_change(value)
+        if loan and keeps and (loan.value is value or loan.is_only_with(actor)):
+            loan.value, loan.mark = value, mark
+            loan.lend(actor)
+            return
+        if loan:
             self._by_key.pop(key).replaced_by(actor)
-        if self._keeps_written:
+        if keeps:
             self.lent(actor, key, value, mark)
+
+
+def _can_change(value: object) -> bool:
+    return type(value) is dict or not (value is ABSENT or isinstance(value, _FIXED))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, get_args
 
 from auditor.core.vocabulary import Visibility
 from auditor.recorder.branch import Branch, entered
-from auditor.recorder.journal import Line, journal_in, lock, now
+from auditor.recorder.journal import Line, journal_in, lock, tick
 from auditor.recorder.values import digest, in_full
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class Recorder:
             if self._file is not self.journal.token:
                 self._start()
             self._written += 1
-            line.run, line.seq, line.ts = self.run, self._written, line.ts or now()
+            line.run, line.seq, line.ts = self.run, self._written, line.ts or tick()
             self.journal.append(line)
 
     def missed(self, what: str) -> None:

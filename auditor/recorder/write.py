@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Self
 
 from auditor.recorder.branch import Branch, undoing
-from auditor.recorder.journal import lock, now
+from auditor.recorder.journal import lock, tick
 from auditor.recorder.ledger import ABSENT, Ledger, mark_of, text_of
 
 
@@ -37,7 +37,7 @@ class Write:
 
     def __enter__(self) -> Self:
         with lock:
-            self._began = now()
+            self._began = tick()
             self._ledger.under_way.setdefault(self.key, []).append(self)
         return self
 

@@ -323,7 +323,7 @@ def test_async_sessions(logs, recorder, engine):
         await async_engine.dispose()
 
     asyncio.run(race())
-    assert {(event["run"], event["key"]) for event in lines(logs) if "key" in event} == {
+    assert {(event["run"], event["key"]) for event in lines(logs) if "?" not in event.get("key", "?")} == {
         ("one", "accounts/1"),
         ("other", "accounts/1"),
     }
@@ -500,3 +500,44 @@ def test_links_and_what_a_flush_handler_does_are_logged(logs, recorder):
     assert did(logs, "delete") == [("transaction", "links/1/2")]
     assert {key for _, key in did(logs, "read")[-3:]} == {"posts/?any", "links/?any", "tags/?any"}
     assert audited(logs) == CLEAN
+
+
+@pytest.mark.parametrize("racing", [True, False])
+@pytest.mark.parametrize(
+    "look",
+    [lambda s: s.get(Account, 1).balance, lambda s: s.scalar(sa.select(Account.balance).filter_by(id=1))],
+)
+def test_a_request_that_reads_in_one_transaction_and_writes_in_another(
+    logs, recorder, engine, sessions, look, racing
+):
+    def deposit(run):
+        with (request := recorder.for_run(run).branch("request")), sessions() as session:
+            before = look(session)
+        yield
+        with request, engine.begin() as connection:
+            connection.execute(ACCOUNTS.update().where(BY_ID).values(balance=before + 10))
+        request.commit()
+
+    steps = [deposit("a"), deposit("b")]
+    for each in steps if racing else ():
+        next(each)
+    for each in steps:
+        list(each)
+    assert balance(engine) == (110 if racing else 120)
+    assert auditor.audit(logs).verdict == ("violations" if racing else "clean")
+
+
+@pytest.mark.parametrize(
+    ("level", "verdict"),
+    [("READ COMMITTED", "violations"), ("REPEATABLE READ", "clean"), ("SERIALIZABLE", "clean")],
+)
+def test_a_report_in_text_sees_its_snapshot(logs, engine, sessions, level, verdict):
+    query = sa.text("SELECT balance FROM accounts WHERE id = :id")
+    with engine.execution_options(isolation_level=level).begin() as report:
+        total = report.scalar(query, {"id": 1})
+        with sessions.begin() as session:
+            session.get(Account, 1).balance -= 5
+            session.get(Account, 2).balance += 5
+        total += report.scalar(query, {"id": 2})
+    assert (total == 200) == (verdict == "clean")
+    assert auditor.audit(logs).verdict == verdict

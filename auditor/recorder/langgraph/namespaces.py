@@ -82,7 +82,8 @@ def namespaces_of(ledger: Ledger) -> Namespaces:
 
 
 def key_of(namespace: Namespace, key: str) -> str:
-    name = "/".join(parts := [*map(str, namespace), str(key)])
+    parts = (*namespace, key)
+    name = "/".join(map(str, parts))
     if "%" in name or name.count("/") > len(namespace):
-        return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+        return "/".join(str(part).replace("%", "%25").replace("/", "%2F") for part in parts)
     return name

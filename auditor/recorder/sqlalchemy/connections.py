@@ -37,14 +37,14 @@ class Recording(NamedTuple):
         ledger.visible, ledger.knows_inserts = "on-commit", True
         return ledger
 
-    def begin(self, connection: sa.Connection) -> Transaction:
+    def begin(self, connection: sa.Connection, began: int) -> Transaction:
         # Outside any branch it is nobody's rival, so it is a run of its own.
         recorder, parent = self.recorder, self.recorder.acting()
         recorder = parent.recorder if parent else recorder.for_run(recorder.unique_id(recorder.run))
         if connection in _direct:
             recorder.missed(JOINED)
         branch = recorder.branch("transaction", parent=parent)
-        return Transaction(branch, self.ledger(connection), _isolation(connection))
+        return Transaction(branch, self.ledger(connection), _isolation(connection), began)
 
 
 _recordings = WeakKeyDictionary[sa.Engine, Recording]()
@@ -119,6 +119,7 @@ class _Listener:
 
     def begin(self, connection: sa.Connection) -> None:
         _committing.pop(connection, None)
+        _began[connection] = now()
 
     def commit(self, connection: sa.Connection) -> None:
         """No event follows a commit, so it is logged now, and rolled back if the database refuses it."""
@@ -152,7 +153,9 @@ def _current(connection: sa.Connection) -> Transaction | None:
 def _begun(connection: sa.Connection) -> Transaction | None:
     """None for a session that isn't recorded."""
     if connection not in _direct and not _session_on(connection):
-        _direct[connection] = _recordings[_plain(connection.engine)].begin(connection)
+        _direct[connection] = _recordings[_plain(connection.engine)].begin(
+            connection, _began.get(connection) or now()
+        )
     return _current(connection)
 
 

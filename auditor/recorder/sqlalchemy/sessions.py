@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import event, orm
 
 from auditor.recorder.branch import Branch
+from auditor.recorder.journal import now
 from auditor.recorder.recorder import Recorder
 from auditor.recorder.sqlalchemy import rows, statements
 from auditor.recorder.sqlalchemy.connections import FLUSHING, Recording, listen, note_session
@@ -56,7 +57,7 @@ class _Listener:
     def after_begin(self, session: orm.Session, transaction: object, connection: sa.Connection) -> None:
         self._recording.watch(connection.engine)
         if not (current := _current(session)):
-            session.info[INFO] = self._recording.begin(connection)
+            session.info[INFO] = self._recording.begin(connection, now())
         elif current.ledger is not self._recording.ledger(connection):
             current.branch.recorder.missed(SEVERAL_DATABASES)
 

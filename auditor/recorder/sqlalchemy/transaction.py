@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 from sqlalchemy import orm
 
 from auditor.recorder.branch import Branch
@@ -17,21 +19,26 @@ from auditor.recorder.values import canonical
 
 INFO = "auditor"
 """Our place in the `info` of a session and of an object's state, and in a logged query's options."""
+_SNAPSHOTS = ("REPEATABLE READ", "SNAPSHOT")
 UNSEEN_ROWS = "which rows were changed by a statement that names no primary key"
 UNKNOWN_TABLE = "which rows were read or changed in a table that no metadata describes"
 
+_carried = WeakKeyDictionary[Branch, dict[tuple[str, str], Line]]()
+"""By store and key, what the transactions under a branch have read. A later one may write from that."""
+
 
 class Transaction:
-    def __init__(self, branch: Branch, ledger: Ledger, isolation: str) -> None:
+    def __init__(self, branch: Branch, ledger: Ledger, isolation: str, began: int) -> None:
         self.branch, self.ledger = branch, ledger
         self.savepoints: list[list[Line]] = []
         """The writes since each. Nobody else can see or overwrite them yet, so they can wait to be logged."""
         self.committed = False
-        self._isolation, self._began = isolation, now()
+        self._isolation, self._began = isolation, began
         self._closed = 0
         """When it was last known not to have committed, once it is about to."""
         self._read: set[str | None] = set()
         self._written: set[str | None] = set()
+        self._carried = _carried.setdefault(branch.parent, {}) if branch.parent else {}
         self._sought: list[str] = []
         self._questions: dict[str, None] = {}
 
@@ -40,6 +47,7 @@ class Transaction:
         line = self._line("read", key, state, rows.row_of(state) if whole else {})
         state.info[INFO] = (key, line.version, line.value)
         self._log_read(line)
+        self._carry(keys_of(state.mapper), state.identity or (), now())
 
     def flushed(self, states: dict[State, tuple[bool, bool]]) -> None:
         self._log_absences()
@@ -86,7 +94,7 @@ class Transaction:
         target = [statement.table._deannotate()] if statement.is_dml else []
         self._read_tables(statement, given, began, but=target)
         if target and changed and (keys := self._keys_of(target[0])):
-            self._changed(statement, keys, statements.equalities(statement, given, target)[0], given)
+            self._changed(statement, keys, *statements.equalities(statement, given, target), given)
 
     def _keys_of(self, table: sa.TableClause) -> Keys | None:
         declared = table if isinstance(table, sa.Table) else table_named(table.fullname)
@@ -103,25 +111,44 @@ class Transaction:
                 self._selected(statement, keys, equal, exact and len(tables) == 1, began)
 
     def _selected(self, statement: Any, keys: Keys, equal: Row, exact: bool, began: int) -> None:
-        if identity := keys.identity_in(equal):
-            self._log_read(self.ledger.line("read", keys.key(identity)))
-        elif self._isolation != "SERIALIZABLE":
-            # At that level the database itself keeps each search true, and more exactly than we could tell.
-            if self._isolation in ("REPEATABLE READ", "SNAPSHOT"):
-                began = self._began
-            elif getattr(statement, "_for_update_arg", None) is not None:
-                # One that waited for a lock has seen what was committed meanwhile.
-                began = now()
+        if self._isolation == "SERIALIZABLE":
+            # The database itself keeps each answer true, and more exactly than we could tell.
+            return
+        locks = getattr(statement, "_for_update_arg", None) is not None
+        # One that waited for a lock has seen what was committed meanwhile.
+        asked = self._began if self._isolation in _SNAPSHOTS else now() if locks else began
+        if not (identity := keys.identity_in(equal)):
             sure = exact and (getattr(statement, "_limit_clause", None) is None or bool(equal))
-            self.ledger.log_read(self.branch, self.ledger.question(keys.prefix, equal, began, sure))
+            self.ledger.log_read(self.branch, self.ledger.question(keys.prefix, equal, asked, sure))
+            return
+        key = keys.key(identity)
+        self._carry(keys, identity, asked)
+        if self._isolation in _SNAPSHOTS:
+            self._read.add(key)
+            self.ledger.log_read(self.branch, self._search_for(keys, identity, asked))
+        else:
+            self._log_read(self.ledger.line("read", key))
 
-    def _changed(self, statement: Any, keys: Keys, equal: Row, given: Parameters) -> None:
+    def _search_for(self, keys: Keys, identity: Sequence[object], asked: int) -> Line:
+        """In place of a read that is logged after its time. Statements have no values to bind that by."""
+        asked = self._began if self._isolation in _SNAPSHOTS else asked
+        return self.ledger.question(keys.prefix, dict(zip(keys.columns, identity, strict=True)), asked)
+
+    def _carry(self, keys: Keys, identity: Sequence[object], asked: int) -> None:
+        if self.branch.parent:
+            self._carried[self.ledger.name, keys.key(identity)] = self._search_for(keys, identity, asked)
+
+    def _changed(self, statement: Any, keys: Keys, equal: Row, exact: bool, given: Parameters) -> None:
         self._log_absences()
         for row in statements.assigned_rows(statement, given):
             if not (identity := keys.identity_in(row if statement.is_insert else equal)):
                 return self.branch.recorder.missed(UNSEEN_ROWS)
             line = self.ledger.line("delete" if statement.is_delete else "write", keys.key(identity))
             line.commutes = "relative" if statements.is_relative(statement) else None
+            earlier = self._carried.get((self.ledger.name, keys.key(identity)))
+            is_unconditional = statement.is_update and exact and len(equal) == len(identity)
+            if earlier and is_unconditional and not line.commutes and line.key not in self._read:
+                self.ledger.log_read(self.branch, replace(earlier, ts=0))
             self.log_write(line)
             self._changes_answers(keys, equal | row, row | equal)
         return None
@@ -133,6 +160,7 @@ class Transaction:
 
     def log_write(self, line: Line) -> None:
         self._written.add(line.key)
+        self._carried.pop((self.ledger.name, line.key or ""), None)
         if self.savepoints:
             self.savepoints[-1].append(line)
         else:
