@@ -11,6 +11,7 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 from sqlalchemy import orm
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 
 import auditor
@@ -541,3 +542,53 @@ def test_a_report_in_text_sees_its_snapshot(logs, engine, sessions, level, verdi
         total += report.scalar(query, {"id": 2})
     assert (total == 200) == (verdict == "clean")
     assert auditor.audit(logs).verdict == verdict
+
+
+def shapes():
+    other, ids = ACCOUNTS.alias(), sa.select(Account.id).where(Account.id < 3)
+    zeroed = sa.update(Account).values(balance=0).returning(Account.id).cte()
+    upsert = (
+        postgresql.insert(Account)
+        .values(id=1)
+        .on_conflict_do_update(index_elements=["id"], set_={"owner": "x"})
+    )
+    for statement, expected in [
+        (sa.union(ids, sa.select(Note.id)), "read notes/?any"),
+        (sa.select(other.c.id).where(other.c.id == 1), "read accounts/?any"),
+        (sa.select(sa.exists().where(Note.id > 1)), "read notes/?any"),
+        (sa.select(Account).where(Account.notes.any()), "read notes/?any"),
+        (sa.select(ids.cte()), "read accounts/?any"),
+        (sa.select(sa.text("id")).select_from(sa.table("notes")), "read notes/?any"),
+        (sa.select(sa.text("id")).select_from(sa.text("notes")), "read notes/?any"),
+        (sa.select(Note).from_statement(sa.text("SELECT * FROM notes")), "read notes/?any"),
+        (sa.text("SELECT id FROM notes").columns(Note.id), "read notes/?any"),
+        (sa.text("SELECT extract(year FROM due) FROM accounts, notes"), "read notes/?any"),
+        (sa.lambda_stmt(lambda: sa.select(Account.owner).where(Account.id == 1)), "read accounts/1"),
+        (
+            sa.lambda_stmt(lambda: sa.update(Account).where(Account.id == 1).values(owner="x")),
+            "write accounts/1",
+        ),
+        (sa.insert(Note).values([{"id": 1}, {"id": 2}]), "write notes/2"),
+        (sa.insert(Note).values(id=5).returning(Note), "write notes/5"),
+        (sa.update(Account).filter_by(id=2).values(owner="x").returning(Account), "write accounts/2"),
+        (upsert, "write accounts/1"),
+        (sa.text("CREATE TABLE t (a int REFERENCES notes ON UPDATE CASCADE ON DELETE SET NULL)"), None),
+        (sa.select(sa.func.now()), None),
+        (sa.select(zeroed), "gap"),
+        (sa.update(other).where(other.c.id == 1).values(owner="x"), "gap"),
+        (sa.insert(Note).from_select(["id"], ids), "gap"),
+        (sa.text("UPDATE accounts SET balance = 0 FROM seats WHERE seats.id = 1"), "gap"),
+    ]:
+        yield pytest.param(statement, expected, id=expected)
+
+
+@pytest.mark.parametrize(("statement", "expected"), list(shapes()))
+def test_each_shape_of_statement_is_logged_or_leaves_a_gap(logs, engine, sessions, statement, expected):
+    for start in (sessions, engine.connect):
+        before = len(lines(logs))
+        with start() as on:
+            on.execute(statement)
+        events = [each for each in lines(logs)[before:] if "key" in each or "auditor_gap" in each]
+        logged = {"gap" if "auditor_gap" in each else f"{each['op']} {each['key']}" for each in events}
+        assert expected in logged if expected else not logged
+        assert ("gap" in logged) == (expected == "gap")

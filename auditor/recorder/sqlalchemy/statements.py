@@ -30,6 +30,11 @@ def tables_in(statement: Any) -> list[sa.TableClause]:
     return [table for table in tables if not is_catalog(table.fullname)]
 
 
+def nests_changes(statement: Any) -> bool:
+    """As a WITH clause can."""
+    return any(each.element.is_dml for each in visitors.iterate(statement) if isinstance(each, sa.CTE))
+
+
 def texts_in(statement: Any) -> list[str]:
     return [each.text for each in visitors.iterate(statement) if isinstance(each, sa.TextClause)]
 
@@ -37,7 +42,7 @@ def texts_in(statement: Any) -> list[str]:
 def equalities(statement: Any, given: Parameters, tables: Container[object]) -> tuple[Row, bool]:
     """The columns that a statement's WHERE fixes, and whether it takes every row that has those values."""
     filtered = [each for each in visitors.iterate(statement) if getattr(each, "_where_criteria", ())]
-    if len(filtered) == 1 and statement.is_select and not statement._where_criteria:
+    if len(filtered) == 1 and isinstance(statement, sa.Select) and not statement._where_criteria:
         # As when a query's rows are counted.
         statement = filtered[0] if getattr(statement, "_from_obj", ()) else statement
     equal, conditions = Row(), list(_conjuncts(getattr(statement, "whereclause", None)))

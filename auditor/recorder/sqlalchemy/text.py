@@ -40,6 +40,9 @@ _changes_rows = re.compile(
     r"|(^|; ?)(truncate|call|do|exec|execute|copy)\b",
     _FLAGS,
 ).search
+_is_definition = re.compile(
+    r"create (or replace )?(trigger|function|procedure) .*|(create|alter) [^;]*", _FLAGS
+).fullmatch
 _is_query = re.compile(r"(^|; ?)[( ]*(select|with|table|values|declare)\b", _FLAGS).search
 _NOT_A_SOURCE = re.compile(r"\b(distinct|(extract|substring|trim|overlay) ?\([^()]*?) from\b", _FLAGS)
 _sources = re.compile(r"\b(?:from|join|table) ([a-z_][\w.]*+)(?! ?\()", _FLAGS).findall
@@ -54,7 +57,9 @@ _is_built_in = re.compile(
 def statements_for(sql: str, given: Any) -> list[Any] | None:
     """None if there is no telling what it read or changed."""
     sql, values = _without_values(sql, given)
-    is_simple = not re.search(r".\bselect\b|;", sql, _FLAGS)
+    if _is_definition(sql):
+        return []
+    is_simple = not re.search(r".\bselect\b|;|^update .* from ", sql, _FLAGS)
     match = is_simple and (_SELECT(sql) or _UPDATE(sql) or _DELETE(sql) or _INSERT(sql))
     if match and (table := table_named(match["table"])) is not None:
         return [_statement(table, match.groupdict(), values)]

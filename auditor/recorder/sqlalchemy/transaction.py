@@ -96,14 +96,16 @@ class Transaction:
         if target and changed and (keys := self._keys_of(target[0])):
             self._changed(statement, keys, *statements.equalities(statement, given, target), given)
 
-    def _keys_of(self, table: sa.TableClause) -> Keys | None:
-        declared = table if isinstance(table, sa.Table) else table_named(table.fullname)
+    def _keys_of(self, table: sa.FromClause) -> Keys | None:
+        declared = table if isinstance(table, sa.Table) else table_named(getattr(table, "fullname", ""))
         if declared is None:
             self.branch.recorder.missed(UNKNOWN_TABLE)
             return None
         return keys_of(declared)
 
     def _read_tables(self, statement: Any, given: Parameters, began: int, but: Sequence[object]) -> None:
+        if statements.nests_changes(statement):
+            self.branch.recorder.missed(UNSEEN_ROWS)
         tables = statements.tables_in(statement)
         for table in tables:
             if table not in but and (keys := self._keys_of(table)):
@@ -173,7 +175,10 @@ class Transaction:
         self._questions, self._closed = {}, now()
 
     def end(self) -> None:
-        if self.committed or self._isolation == "AUTOCOMMIT":
+        if self._isolation == "AUTOCOMMIT" and not self.committed:
+            self.closing()
+            self.committed = True
+        if self.committed:
             self.branch.log(Line("commit", ts=self._closed))
             self.branch.ended = True
         else:
