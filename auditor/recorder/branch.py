@@ -76,9 +76,9 @@ class Branch:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.check_loans(last=self.ended)
         entered.set(entered.get()[1:])
-        self.is_waiting = self not in entered.get()
+        if self not in entered.get():
+            self.stop_working()
         with lock:
             self.recorder.journal.at_work -= 1
         if error is not None:
@@ -94,7 +94,8 @@ class Branch:
         """It is about to work, and may be handed what its parent, or code outside any branch, holds."""
         for loan in list(self.recorder.journal.loans):
             loan.check()
-            loan.give_back(None)
+            with lock:
+                loan.give_back(None)
         if parent := self.parent:
             for loan in list(parent.new_loans):
                 if loan.is_stored:
@@ -102,13 +103,21 @@ class Branch:
             parent.new_loans = {}
             parent.delegations += 1
 
+    def stop_working(self) -> None:
+        self.check_loans(last=self.ended)
+        self.is_waiting = True
+        with lock:
+            for loan in list(self.loans):
+                loan.stopped(self)
+
     def check_loans(self, *, last: bool = False, kept: bool = False) -> None:
         """Log what has been changed in place. A change to a value since replaced matters only if `kept`."""
         for loan in list(self.loans):
             if loan.is_stored or kept:
                 loan.check()
             if last:
-                loan.give_back(self)
+                with lock:
+                    loan.give_back(self)
 
     def log(self, line: Line) -> None:
         line.branch, line.external = self.id, self._external

@@ -21,16 +21,18 @@ _FIXED = (str, int, float, bytes, type(None), Decimal, date, frozenset)
 
 
 class Loan:
-    __slots__ = ("_holders", "_key", "_ledger", "_outsider", "_recorder", "is_stored", "mark", "value")
-
     def __init__(self, ledger: Ledger, key: str, value: object, mark: int, actor: Branch) -> None:
         self._ledger, self._key, self.value, self.mark = ledger, key, value, mark
         self._recorder, self.is_stored = actor.recorder, True
         self._holders: dict[Branch, int] = {}
         """Each with how often it had handed work to a child, which may have been given the value."""
         self._outsider: Branch | None = None
+        self._suspects: set[Branch] = set()
+        """One of these has made the latest change, and may be about to assign the value."""
 
     def lend(self, actor: Branch) -> None:
+        if self._suspects and actor not in self._suspects:
+            self._give_up()
         if actor.is_outside:
             self._outsider = actor
             actor.recorder.journal.loans[self] = None
@@ -41,12 +43,24 @@ class Loan:
     def give_back(self, holder: Branch | None) -> None:
         """None stands for code outside any branch."""
         if holder:
+            self.stopped(holder)
             self._holders.pop(holder, None)
             holder.loans.pop(self, None)
             holder.new_loans.pop(self, None)
         elif self._outsider:
             self._outsider.recorder.journal.loans.pop(self, None)
             self._outsider = None
+
+    def stopped(self, holder: Branch) -> None:
+        if self._suspects == {holder}:
+            self._give_up()
+        self._suspects.discard(holder)
+
+    def assigned(self, actor: Branch, mark: int) -> None:
+        if actor in self._suspects and mark == self.mark:
+            self._suspects = set()
+        elif self._suspects:
+            self._give_up()
 
     def may_be_changed_by_another(self, actor: Branch) -> bool:
         return bool(self._holders) and actor not in self._holders
@@ -76,16 +90,26 @@ class Loan:
         self.mark = mark
         if not self.is_stored:
             self._recorder.missed(CHANGED_LATE)
-        elif author := self._author():
+        elif self._suspects:
+            self._give_up()
+        elif author := self._author(suspects := self._likely_authors()):
             record = value if isinstance(value, Mapping) else {}
             searches = ledger.questions.finding(prefixes_of(key), record, unfiltered=False)
             Write(ledger, author, key, value, questions=searches, in_place=True).done(now())
         else:
-            self._recorder.missed(UNKNOWN_AUTHOR)
+            self._suspects = {each for each in suspects if not each.is_waiting}
+            if not self._suspects:
+                self._give_up()
 
-    def _author(self) -> Branch | None:
-        suspects = {each for each in self._holders if not each.is_waiting} or set(self._holders)
-        suspects -= {ancestor for each in suspects for ancestor in each.lineage()[1:]}
+    def _give_up(self) -> None:
+        self._suspects = set()
+        self._recorder.missed(UNKNOWN_AUTHOR)
+
+    def _likely_authors(self) -> set[Branch]:
+        working = {each for each in self._holders if not each.is_waiting} or set(self._holders)
+        return working - {ancestor for each in working for ancestor in each.lineage()[1:]}
+
+    def _author(self, suspects: set[Branch]) -> Branch | None:
         if len(suspects) != 1:
             return None if suspects else self._outsider
         (author,) = suspects
@@ -118,6 +142,8 @@ class Loans:
 
     def written(self, actor: Branch, key: str, value: object, mark: int) -> None:
         loan = self._by_key.get(key)
+        if loan:
+            loan.assigned(actor, mark)
         keeps = self._keeps_written and _can_change(value)
         if loan and keeps and (loan.value is value or loan.is_only_with(actor)):
             loan.value, loan.mark = value, mark

@@ -121,3 +121,26 @@ def test_a_change_to_a_value_that_was_replaced_is_never_clean(logs, recorder):
         notes.append("lost")
         slow.commit()
     assert audited(logs)[0] == "inconclusive"
+
+
+def test_a_change_that_is_then_assigned_is_no_gap_though_another_still_holds_the_value(logs, recorder):
+    store = RecordedMapping(recorder, {"notes": []})
+
+    async def add(run, lock):
+        with recorder.for_run(run).branch("add") as branch:
+            async with lock:
+                (notes := store["notes"]).append(run)
+                for _ in range(4):
+                    await asyncio.sleep(0)
+                store["notes"] = notes
+            for _ in range(2):
+                await asyncio.sleep(0)
+            branch.commit()
+
+    async def main():
+        lock = asyncio.Lock()
+        await asyncio.gather(*(add(run, lock) for run in "abc"))
+
+    asyncio.run(main())
+    assert len(did(logs, "write")) == 3
+    assert audited(logs) == CLEAN

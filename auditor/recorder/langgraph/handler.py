@@ -167,8 +167,7 @@ class RecordingHandler(BaseCallbackHandler):
     def _end(self, run_id: UUID, error: BaseException | None) -> None:
         chain = self._chains.pop(run_id, None)
         if chain and chain.branch:
-            chain.branch.check_loans()
-            chain.branch.is_waiting = True
+            chain.branch.stop_working()
         with lock:
             if chain and chain.graph:
                 self._end_graph(chain.graph, error)
