@@ -15,7 +15,7 @@ from auditor.graph.edges import Edges, Kind
 
 def conflict_edges(facts: AgentFacts, steps: Steps) -> Edges:
     versions, kept = facts.versions, facts.branches.kept
-    is_kept = kept.take(facts.branch.take(versions.writes))
+    is_kept = facts.in_graph.take(versions.writes)
     writes, key = versions.writes[is_kept], versions.keys[is_kept]
     if not len(writes):
         return Edges.concat([])
@@ -28,7 +28,7 @@ def conflict_edges(facts: AgentFacts, steps: Steps) -> Edges:
     onward[inner - 1] = steps.count + len(inner) + np.arange(len(inner))
     followed = where(closes[:-1] & (key[:-1] == key[1:]))
 
-    reads = facts.branches.by(kept, facts.relied_reads_and_rebinds)
+    reads = facts.relied_reads_and_rebinds.compress(facts.in_graph.take(facts.relied_reads_and_rebinds))
     source = facts.source.take(reads)
     reads = reads[(source == NEVER) | kept.take(pick(facts.branch, source, 0))]
     reader, read_key = steps.of(reads), facts.log.key.take(reads)
@@ -64,7 +64,7 @@ def _between(source: Ints, target: Ints, kind: Kind, before: Ints, after: Ints) 
 
 def scan_edges(facts: AgentFacts, steps: Steps, first_hub: int) -> Edges:
     """Chains of hubs stand for "the writes under the prefix up to this one", and "from this one on"."""
-    log, scans, is_kept = facts.log, facts.scans, facts.branches.kept[facts.branch]
+    log, scans, is_kept = facts.log, facts.scans, facts.in_graph
     counts = marked(log.size, facts.relied_scans) & is_kept
     members = scans.members.only(is_kept[scans.members.write], counts[scans.members.scan])
     has_list, everything = scans.has_list(members.scan), np.ones(len(members.write), np.bool_)

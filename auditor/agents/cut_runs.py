@@ -23,6 +23,8 @@ class Cut(NamedTuple):
 
 def find_cut(log: Log, branches: Branches) -> Cut:
     runs, edge = len(log.first_of_run), log.events["edge"]
+    if log.excerpt is not None:
+        return Cut(*(log.excerpt.cut[log.first_of_run] >> bit & 1 == 1 for bit in range(3)))
     if not edge.count():
         return Cut(*np.zeros((3, runs), np.bool_))
     acted = (branches.start != NEVER) & ~branches.external

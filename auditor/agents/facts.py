@@ -76,6 +76,12 @@ class AgentFacts:
     # By key.
 
     @lazy
+    def in_graph(self) -> Mask:
+        """By event: whether it gives conflict edges."""
+        kept: Mask = self.branches.kept.take(self.branch)
+        return kept if self.log.excerpt is None else kept & self.log.excerpt.in_graph
+
+    @lazy
     def undone_at(self) -> Rows:
         """By event: the `compensate` or `release` that undid an effect, or `NEVER`."""
         return self._logged.undone_at if self._logged else undoings(self.log, self.branches)

@@ -13,7 +13,7 @@ from auditor.agents.dependencies import Dependencies
 from auditor.agents.facts import AgentFacts
 from auditor.columns.arrays import NEVER, NONE, Ints, Mask, filled, marked, pick, sort_order, spread, where
 from auditor.columns.frames import codes
-from auditor.core.vocabulary import POSSIBLE
+from auditor.core.vocabulary import POSSIBLE, Op
 from auditor.graph.components import strong_components
 from auditor.graph.edges import Edges, Kind
 from auditor.graph.solver.polygraph import Accesses, Chains, Polygraph
@@ -30,6 +30,7 @@ def open_polygraphs(
     runs = marked(len(facts.log.scope_starts), branches.scope[steps.branch[suspects]])
     concerned = runs[branches.scope] & branches.kept
     trusted = (facts.bindings.certainty < POSSIBLE) & (codes(facts.log.events["certainty"]) < POSSIBLE)
+    trusted &= facts.in_graph | (facts.log.op == Op.SPAWN) | (facts.log.op == Op.MERGE)
     writes, reads = (
         facts.branches.by(concerned, rows) for rows in (facts.versions.writes, facts.relied_reads_and_rebinds)
     )

@@ -28,7 +28,7 @@ def _as_shared(facts: AgentFacts) -> AgentFacts | None:
         ).any()
     ):
         return None
-    return replace(facts, log=Log(log.events, log.by_clock, log.config, sharing=True))
+    return replace(facts, log=Log(log.events, log.by_clock, log.config, True, log.excerpt))
 
 
 def _as_buffered(facts: AgentFacts) -> AgentFacts | None:

@@ -17,6 +17,7 @@ from auditor.columns.arrays import (
     where,
 )
 from auditor.columns.forest import connected
+from auditor.core.lazy import lazy
 from auditor.core.vocabulary import Op
 from auditor.graph.edges import Edges, Kind, realtime_edges
 
@@ -48,12 +49,11 @@ class Steps:
         self.count = len(order)
 
         is_last = cut_row == NEVER
-        by_end = sort_order(
-            np.where(is_last, branches.lifetime[1][cut_branch], cut_row), is_last.view(np.int8)
-        )
+        end = np.where(is_last, branches.lifetime[1][cut_branch], cut_row)
+        by_end = sort_order(end, is_last.view(np.int8))
         self._number = np.empty(self.count, np.int32)
         self._number[by_end] = np.arange(self.count, dtype=np.int32)
-        self.branch = cut_branch[by_end]
+        self.branch, self.end = cut_branch[by_end], end[by_end]
         """By step."""
         self._continued = where(~is_last)
         self._first_cut = filled(branches.count, 0)
@@ -99,6 +99,7 @@ class Steps:
         start = np.where(start == NONE, NEVER, start)
         return realtime_edges(branches.scope[kept], node[first], node[last], start, end, first_hub)
 
+    @lazy
     def winners(self) -> Ints | None:
         """By step: the last step of its merged winner, or itself. None if nothing was merged."""
         if not len(self._merges):
@@ -110,6 +111,11 @@ class Steps:
             np.concatenate([after, after]),
         )
         return greatest(self.count, group, np.arange(self.count))[group]
+
+    @property
+    def settled_at(self) -> Ints:
+        """By step: the event that ends its merged winner, or itself."""
+        return self.end if self.winners is None else self.end.take(self.winners)
 
     def _cut_at(self, branches: Ints, moments: Ints) -> Ints:
         # Most events are in their branch's first step, which needs no search.

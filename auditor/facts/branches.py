@@ -16,9 +16,9 @@ from auditor.facts.attempts import ID_FIELDS, Attempts, cut_attempts
 from auditor.facts.log import Log
 
 
-def derive_branches(log: Log) -> "Branches":
-    """It needs only each run's own events."""
-    attempts = cut_attempts(log)
+def derive_branches(log: Log, attempts: Attempts | None = None) -> "Branches":
+    """It needs only each run's own events. An excerpt of a run can't tell its attempts, so is given them."""
+    attempts = attempts or cut_attempts(log)
     count, branch = len(attempts.ordinal), attempts.branch
 
     def first(op: Op) -> Ints:
@@ -51,7 +51,7 @@ class Branches:
     """
 
     _log: Log
-    _attempts: Attempts
+    attempts: Attempts
     merges: Ints
     merge_sources: Ints
     parent: Ints
@@ -67,7 +67,7 @@ class Branches:
 
     @property
     def of_event(self) -> Ints:
-        return self._attempts.branch
+        return self.attempts.branch
 
     @property
     def count(self) -> int:
@@ -75,11 +75,11 @@ class Branches:
 
     @lazy
     def run(self) -> Ints:
-        return self._log.run[self._attempts.named_at]
+        return self._log.run[self.attempts.named_at]
 
     @lazy
     def scope(self) -> Ints:
-        return self._log.scope[self._attempts.named_at]
+        return self._log.scope[self.attempts.named_at]
 
     @lazy
     def spawn_tree(self) -> Forest:
@@ -129,7 +129,7 @@ class Branches:
         return sources
 
     def names(self, branches: Ints) -> list[str]:
-        attempts = self._attempts
+        attempts = self.attempts
         places = pl.Series(
             attempts.named_in[branches].astype(np.int64) * self._log.size + attempts.named_at[branches]
         )
@@ -151,7 +151,7 @@ class Branches:
     @lazy
     def lifetime(self) -> tuple[Ints, Ints]:
         """The first and last events that are its own or name it."""
-        links, linked = self._attempts.links, self._attempts.linked
+        links, linked = self.attempts.links, self.attempts.linked
         return (
             np.minimum(self.start, least(self.count, linked, links)),
             np.maximum(self.last, greatest(self.count, linked, links)),

@@ -22,6 +22,7 @@ from auditor.config.units import seconds
 from auditor.core.lazy import lazy
 from auditor.core.report import Evidence
 from auditor.core.vocabulary import INFERRED, POSSIBLE, PROVEN, Op
+from auditor.facts.excerpt import Excerpt
 from auditor.facts.keys import KeyTraits
 from auditor.facts.ordering import DISPUTED, clocks
 
@@ -32,9 +33,17 @@ _NAMED_OPS = (Op.LOCK, Op.RESERVE, Op.RELEASE, Op.SEND, Op.RECEIVE, Op.CALL, Op.
 class Log:
     """A scope is one run, or several that share keys. Its rows are together, and in one order."""
 
-    def __init__(self, events: pl.DataFrame, by_clock: Ints, config: Config, sharing: bool = False) -> None:
+    def __init__(
+        self,
+        events: pl.DataFrame,
+        by_clock: Ints,
+        config: Config,
+        sharing: bool = False,
+        excerpt: Excerpt | None = None,
+    ) -> None:
         """`sharing` is what to assume of the keys of a scope that may or may not be shared."""
         self.events = events
+        self.excerpt = excerpt
         self.config = config
         self.size = events.height
         self.by_clock = by_clock
@@ -82,6 +91,10 @@ class Log:
                 self._rows[ops] = np.sort(np.concatenate([self.rows(op) for op in ops]))
         return self._rows[ops]
 
+    def own(self, rows: Ints) -> Ints:
+        """Those of these events that this log answers for: all, unless it is an excerpt."""
+        return rows if self.excerpt is None else rows[self.excerpt.owned.take(rows)]
+
     @lazy
     def _audited_op(self) -> Ints:
         # Events on ignored keys stay in the table, since they still begin attempts.
@@ -90,8 +103,9 @@ class Log:
         return np.where((self.key != NONE) & self.traits.ignored[self.key], _IGNORED, self.op)
 
     @property
-    def ignored_count(self) -> int:
-        return int(np.count_nonzero(self._audited_op == _IGNORED))
+    def ignored(self) -> Ints:
+        """The events on ignored keys."""
+        return where(self._audited_op == _IGNORED)
 
     def says(self, field: str, rows: Ints, value: bool = True) -> Mask:
         """Whether these events logged a flag with this value."""
@@ -148,6 +162,8 @@ class Log:
 
     def position(self, rows: Ints) -> Ints:
         """Each event's place in its own run, from 0."""
+        if self.excerpt is not None:
+            return self.excerpt.position.take(rows)
         if not self.joins_runs:
             return rows - self.scope_starts.take(self.scope.take(rows))
         return self._place_by_run.take(rows) - self._run_bounds.take(self.run.take(rows))

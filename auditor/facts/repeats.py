@@ -5,6 +5,7 @@ import polars as pl
 
 from auditor.columns.arrays import Ints, Rows, changes, filled, marked, sort_order, where
 from auditor.columns.frames import codes, integers, present
+from auditor.events.table import SCHEMA
 from auditor.facts.values import canonical_cells
 
 _WHOLE_SECOND = 10**9
@@ -37,7 +38,7 @@ def _originals(events: pl.DataFrame, rows: Rows) -> Rows:
     """For each of these events, the first among them that has the same fields."""
     if not len(rows):
         return rows
-    fields = events[rows].drop("file", "line", "shuffled")
+    fields = events[rows].select(SCHEMA.names()).drop("file", "line", "shuffled")
     fields = fields.with_columns(canonical_cells(fields["value"]))
     logged = [column.name for column in fields if column.count()]
     return fields.with_columns(row=rows).select(pl.col("row").first().over(logged))["row"].to_numpy()

@@ -45,16 +45,21 @@ def may_be_on_cycles(edges: Edges, nodes: int) -> Mask:
     source, target = edges.source, edges.target
     size = edges.size(nodes)
     if size > nodes:
-        # A hub stands just after the last real node that leads to it.
-        entering = (source < nodes) & (target >= nodes)
-        behind = greatest(size - nodes, target[entering] - nodes, source[entering])
-        place = places_in(sort_order(np.concatenate([np.arange(nodes, dtype=np.int32), behind])))
+        place = places_in(sort_order(with_hubs(edges, np.arange(nodes, dtype=np.int32))))
         source, target = place[source], place[target]
     back = where(source > target)
     uncovered = cover_counts(size, target[back], source[back]) == 0
     gaps = np.insert(uncovered.cumsum(dtype=np.int32), 0, 0)
     spanned: Mask = (gaps[source] == gaps[target]) & (source != target)
     return spanned
+
+
+def with_hubs(edges: Edges, rank: Ints) -> Ints:
+    """These ranks of the real nodes, and then for each hub the greatest among those that lead straight to it."""
+    nodes = len(rank)
+    entering = (edges.source < nodes) & (edges.target >= nodes)
+    behind = greatest(edges.size(nodes) - nodes, edges.target[entering] - nodes, rank[edges.source[entering]])
+    return np.concatenate([rank, behind])
 
 
 def places_in(order: Ints) -> Ints:

@@ -85,7 +85,23 @@ class Verdicts:
     meets: Sequence[Isolation]
 
 
-Result = Hits | Witness | Verdicts | Gap
+@dataclass(frozen=True)
+class Stretches:
+    """Of an excerpt: from which event to which the steps of a cycle may end."""
+
+    first: Ints
+    last: Ints
+
+
+@dataclass(frozen=True)
+class RunGap:
+    """A gap that counts the runs of these events."""
+
+    gap: Gap
+    rows: Ints
+
+
+Result = Hits | Witness | Verdicts | Gap | Stretches
 
 
 @dataclass(frozen=True)

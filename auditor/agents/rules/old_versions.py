@@ -125,7 +125,7 @@ def outdated_bases(facts: AgentFacts) -> Iterator[Hits | Gap]:
     name, basis_of = codes(log.events["key"]).copy(), filled(log.size, NEVER)
     name[derived] = codes(log.events["based_on"].gather(derived))
     basis_of[derived] = previous_alike(derived, log.rows(Op.READ, Op.REBIND), branch, name)
-    if unread := int((basis_of[derived] == NEVER).sum()):
+    if unread := len(log.own(derived[basis_of[derived] == NEVER])):
         missing = "writes are based on a key that their branch never read"
         yield Gap(
             missing, "Log that read before the write", (OUTDATED_BASIS.name,), unread, inconclusive=True
