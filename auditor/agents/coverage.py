@@ -24,7 +24,7 @@ _SAW_UNSETTLED = Gap(
     ("phantom-commit",),
     inconclusive=True,
 )
-_RACE_UNSETTLED = Gap(
+RACE_UNSETTLED = Gap(
     "runs have a race that is a fault if branches with no logged outcome were kept",
     "Log a `commit`, `merge` or `rollback` for each; the unfinished-branch warnings name them",
     ("lost-update", "non-serializable"),
@@ -115,7 +115,7 @@ def _racing_without_outcome(facts: AgentFacts, writers: Mask) -> Iterator[RunGap
         elif isinstance(each, Stretches):
             yield each
     involved = np.concatenate(racing)
-    yield RunGap(_RACE_UNSETTLED, branches.start[involved[writers[involved]]])
+    yield RunGap(RACE_UNSETTLED, branches.start[involved[writers[involved]]])
 
 
 def holes(log: Log) -> Gap:

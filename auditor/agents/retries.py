@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from auditor.columns.arrays import NEVER, NONE, Rows, factorize, filled, marked, pick, where
+from auditor.columns.arrays import NEVER, NONE, Rows, changes, factorize, filled, marked, pick, where
 from auditor.columns.frames import codes
 from auditor.columns.neighbours import Timeline, next_alike, sharing
 from auditor.core.vocabulary import Op
@@ -26,16 +26,19 @@ def replaced_reads(facts: "AgentFacts") -> Rows:
     if not len(refreshes) + len(retries):
         return refreshes
     reads = sharing(reads, np.append(refreshes, retries), branch)
-    reader, children = branch[reads], log.rows(Op.SPAWN)
-    acted_on = np.minimum(
-        branches.next(reader, reads, Op.WRITE, Op.COMMIT),
-        Timeline(children, branches.parent[branch[children]]).after(reader, reads),
-    )
+    reader = branch[reads]
+    acted_on = np.minimum(branches.next(reader, reads, Op.WRITE, Op.COMMIT), next_spawns(facts, reads))
     retry = next_alike(reads, retries, branch, log.key, log.op)
     retry[retry > branches.next(reader, reads, Op.SELECT)] = NEVER
     again = np.minimum(next_alike(reads, refreshes, branch, log.key, log.op), retry)
     reads, again = reads[again < acted_on], again[again < acted_on]
     return np.setdiff1d(reads, _acted_on_when_stale(facts, reads, again))
+
+
+def next_spawns(facts: "AgentFacts", rows: Rows) -> Rows:
+    """After each of these events, the first spawn of a child of its branch."""
+    spawns = facts.log.rows(Op.SPAWN)
+    return Timeline(spawns, facts.branches.parent[facts.branch[spawns]]).after(facts.branch[rows], rows)
 
 
 def _retries(facts: "AgentFacts") -> Rows:
@@ -73,7 +76,7 @@ def looks(facts: "AgentFacts") -> Rows:
     """The reads of a worker that takes one record after another, each in an atomic step that it doesn't log.
 
     It shows by a record that it read and left, another branch then having claimed it, and one of the same
-    kind that it claimed next. A claim is a read, and straight after it a write.
+    kind that it claimed next, with no commit between. A claim is a read, and straight after it a write.
     """
     log, branches, branch = facts.log, facts.branches, facts.branch
     speculates = branches.having(log.rows(Op.SELECT, Op.MERGE)) | (branches.merged_into != NONE)
@@ -85,8 +88,10 @@ def looks(facts: "AgentFacts") -> Rows:
     is_write = log.op.take(rows) == Op.WRITE.value
     claims = where(~is_write[:-1] & is_write[1:] & ~is_first[1:])
     claim_read, claim_write = rows[claims], rows[claims + 1]
-    own_key = is_first.cumsum() - 1
-    left = branches.by(may_work, rows[~marked(len(rows), own_key[is_write])[own_key]])
+    places = where(may_work.take(branch.take(rows)))
+    own, commit = rows[places], branches.next(branch[rows[places]], rows[places], Op.COMMIT)
+    own_key = (is_first[places] | changes(commit)).cumsum() - 1
+    left = own[~marked(len(own), own_key[is_write[places]])[own_key]]
     left = sharing(left[~log.says("pinned", left)], claim_read, branch)
     if not len(left):
         return left
@@ -105,6 +110,6 @@ def looks(facts: "AgentFacts") -> Rows:
     lost_to = np.minimum(
         *(np.where(is_claim.take(each, mode="clip"), each, NEVER) for each in (facts.source[left], following))
     )
-    work = factorize(branch[both], kind[both])[0]
+    work = factorize(branch[both], branches.next(branch[both], both, Op.COMMIT), kind[both])[0]
     claimed = Timeline(own_claims, work[len(left) :]).after(work[: len(left)], np.maximum(left, lost_to))
     return left[np.isin(work[: len(left)], work[: len(left)][claimed != NEVER])]

@@ -16,6 +16,15 @@ def cover_counts(size: int, starts: Ints, ends: Ints) -> Ints:
     return steps[:size].cumsum(dtype=np.int32)
 
 
+def merged(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """The same places as these ranges [start, end) hold, as ranges that are apart and in order."""
+    order = sort_order(starts)
+    starts, ends = starts.take(order), np.maximum.accumulate(ends.take(order))
+    begins = starts > np.roll(ends, 1)
+    begins[:1] = True
+    return starts[begins], ends[np.roll(begins, -1)]
+
+
 class Spans:
     """Spans of time, each in a group, laid over moments that are asked about. Spans exclude both ends."""
 

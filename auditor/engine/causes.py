@@ -2,20 +2,16 @@
 
 from itertools import chain
 
-import numpy as np
-
 from auditor.core.vocabulary import POSSIBLE
 from auditor.engine.drafts import Draft
-from auditor.facts.protocol import Facts
 
 
-def root_causes(facts: Facts, drafts: list[Draft]) -> list[int]:
-    """For each draft, the place of the one that leads its group.
+def root_causes(drafts: list[Draft], victims: list[int]) -> list[int]:
+    """For each draft, the place of the one that leads its group. `victims` are their subjects' branches.
 
     Findings go together if they are between the same two branches, or have the same culprit. A broken lock
     also explains whatever else goes wrong with the branch that relied on it.
     """
-    victims = facts.branch[np.array([draft.subject for draft in drafts], np.int32)].tolist()
     ranks = [
         (draft.certainty == POSSIBLE) * 8 + (draft.rule.severity != "error") * 16 + draft.rule.depth
         for draft in drafts

@@ -14,9 +14,11 @@ from auditor.core.vocabulary import EFFECTS, Op
 from auditor.core.wording import count, listing
 from auditor.engine.kinds import all_rules, kind_of
 from auditor.facts.protocol import Facts
-from auditor.rules.rule import Rule
+from auditor.rules.rule import Rule, RunGap, Stretches
 
 _WORK = (Op.READ, Op.SCAN, Op.REBIND, Op.RECEIVE, *EFFECTS)
+_BUSY = Gap("", "")
+"""No gap, but counted like one: the runs that are not idle."""
 
 
 @dataclass
@@ -42,19 +44,35 @@ class Tally:
         self.skipped += other.skipped
         self.gaps += other.gaps
 
+    def add_runs(self, gap: Gap, having: int, runs: int) -> None:
+        """So many of these runs have one of the gaps that `count_into` yields."""
+        if gap == _BUSY:
+            self.runs, self.idle_runs = self.runs + runs, self.idle_runs + runs - having
+        elif having:
+            self.gaps.append(replace(gap, count=having))
+
 
 def tally_of(facts: Facts) -> Tally:
-    branches, runs = facts.branches, len(facts.log.first_of_run)
-    kind = kind_of(facts)
-    worked = np.logical_or.reduce([branches.having(facts.log.rows(op)) for op in _WORK])
-    return Tally(
-        runs=runs,
-        events=facts.log.size,
-        idle_runs=runs - int(marked(runs, branches.run[worked & ~branches.open]).sum()),
-        ops={(kind.name, op) for op in Op if len(facts.log.rows(op))},
-        skipped=Counter({"events on ignored keys": facts.log.ignored_count}),
-        gaps=[gap for gap in kind.gaps(facts) if gap.count],
-    )
+    tally, runs = Tally(), len(facts.log.first_of_run)
+    for each in count_into(tally, facts):
+        if isinstance(each, RunGap):
+            tally.add_runs(each.gap, int(marked(runs, facts.log.run.take(each.rows)).sum()), runs)
+    return tally
+
+
+def count_into(tally: Tally, facts: Facts) -> Iterator[RunGap | Stretches]:
+    """Counts the log's own events. What is counted by run is yielded, as a run may be in several excerpts."""
+    log, branches, kind = facts.log, facts.branches, kind_of(facts)
+    tally.events += log.size if log.excerpt is None else int(log.excerpt.owned.sum())
+    tally.ops |= {(kind.name, op) for op in Op if len(log.own(log.rows(op)))}
+    tally.skipped["events on ignored keys"] += len(log.own(log.ignored))
+    worked = np.logical_or.reduce([branches.having(log.own(log.rows(op))) for op in _WORK])
+    yield RunGap(_BUSY, branches.last[worked & ~branches.open])
+    for each in kind.gaps(facts):
+        if not isinstance(each, Gap):
+            yield each
+        elif each.count:
+            tally.gaps.append(each)
 
 
 def coverage_of(tally: Tally, enabled: list[Rule]) -> Coverage:

@@ -18,13 +18,15 @@ from auditor.rules.rule import Hits, Rule
 
 
 def tell_hits(facts: Facts, rule: Rule, batches: Sequence[Hits], room: RoomForFindings) -> Iterator[Draft]:
-    batches = [hits for hits in batches if len(_rows(hits, hits.subject))]
+    batches = [hits for hits in batches if len(facts.log.own(_rows(hits, hits.subject)))]
     if not batches:
         return
     subject, branch, key, apart, certainty, seed = map(
         np.concatenate, zip(*(_columns(facts, hits) for hits in batches), strict=True)
     )
     order = sort_order(facts.log.run[subject], branch, key, apart, certainty, subject)
+    if facts.log.excerpt is not None:
+        order = order[facts.log.excerpt.owned.take(subject.take(order))]
     leads = where(changes(facts.log.run[subject][order], branch[order], key[order], apart[order]))
     # A finding is told by its surest hit, but taints from its earliest.
     seed[order[leads]] = np.minimum.reduceat(seed[order], leads)

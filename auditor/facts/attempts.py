@@ -32,6 +32,12 @@ class Attempts(NamedTuple):
 ID_FIELDS = ("branch", "parent", "source")
 
 
+def attempt_names(ids: list[str], ordinals: Ints) -> list[str]:
+    for place in where(ordinals > 1).tolist():
+        ids[place] += f"#{ordinals[place]}"
+    return ids
+
+
 def cut_attempts(log: Log) -> Attempts:
     """Works on mentions of ids: one for each event's own branch, then one for each parent and source."""
     spawns, merges = log.rows(Op.SPAWN), log.rows(Op.MERGE)

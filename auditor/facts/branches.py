@@ -12,7 +12,7 @@ from auditor.columns.neighbours import Timeline
 from auditor.core.errors import Problem
 from auditor.core.lazy import lazy
 from auditor.core.vocabulary import EFFECTS, Fate, Op
-from auditor.facts.attempts import ID_FIELDS, Attempts, cut_attempts
+from auditor.facts.attempts import ID_FIELDS, Attempts, attempt_names, cut_attempts
 from auditor.facts.log import Log
 
 
@@ -134,9 +134,7 @@ class Branches:
             attempts.named_in[branches].astype(np.int64) * self._log.size + attempts.named_at[branches]
         )
         names: list[str] = pl.concat(self._log.events[name] for name in ID_FIELDS).gather(places).to_list()
-        for place in where(attempts.ordinal[branches] > 1).tolist():
-            names[place] += f"#{attempts.ordinal[branches[place]]}"
-        return names
+        return attempt_names(names, attempts.ordinal[branches])
 
     @lazy
     def labelled_at(self) -> Ints:
@@ -224,8 +222,8 @@ class Branches:
         """Whether each holder is the other branch, or merges before the moment lead from that one to it."""
         return self.merge_tree.contains(holders, held) & (self.merge_tree.joined_at(holders, held) < moments)
 
-    def faults(self) -> dict[int, Problem]:
-        """By run: the first thing that makes its lineage meaningless."""
+    def faulty_rows(self) -> dict[int, tuple[int, str, str]]:
+        """By event that makes its run's lineage meaningless: the branch, the cause and the fix."""
         faults = {
             int(self.spawned_at[branch]): (branch, "is its own ancestor", "Correct the `parent` of its spawn")
             for branch in self.spawn_tree.looping
@@ -244,6 +242,11 @@ class Branches:
                 "is merged a second time",
                 "Log one merge, or spawn the branch again first",
             )
+        return faults
+
+    def faults(self) -> dict[int, Problem]:
+        """By run: the first of those."""
+        faults = self.faulty_rows()
         first_in_run = {int(self._log.run[row]): row for row in sorted(faults, reverse=True)}
         problems = {}
         for run, row in first_in_run.items():

@@ -20,22 +20,33 @@ class Taint(NamedTuple):
     """The tainted event before it on that path; `NEVER` for a seed."""
 
 
+class Handovers(NamedTuple):
+    """Each event that takes in another branch's work, that branch, and when it gave it."""
+
+    entry: Ints
+    giver: Ints
+    given: Ints
+
+
 def spread_taint(facts: Facts, seeds: Ints) -> Taint:
     """`seeds` are the events from which their branches are tainted."""
-    if not len(seeds):
-        return Taint(seeds, seeds, seeds)
-    events, starts, sources, targets = _contacts(facts, seeds)
+    return spread_over(facts.branch, _handovers(facts, seeds), seeds) if len(seeds) else Taint(*[seeds] * 3)
+
+
+def spread_over(branch: Ints, handovers: Handovers, seeds: Ints) -> Taint:
+    """`branch` is by event."""
+    events, starts, sources, targets = _contacts(branch, handovers, seeds)
     carrier = _search(len(events), starts, sources, targets)
     seed = least(len(events), starts, np.arange(len(seeds))).take(roots(carrier))
     reached = seed != NEVER
     return Taint(events[reached], seed[reached], pick(events, carrier[reached], NEVER))
 
 
-def _contacts(facts: Facts, seeds: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+def _contacts(branch: Ints, handovers: Handovers, seeds: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     """A graph of the events at which taint could enter: its events, the seeds' nodes, and its edges' ends."""
-    entries, givers, given = _handovers(facts, seeds)
-    events, node = _by_branch(facts, np.concatenate([seeds, entries], dtype=np.int32))
-    owner = facts.branch.take(events)
+    entries, givers, given = handovers
+    events, node = _by_branch(branch, np.concatenate([seeds, entries], dtype=np.int32))
+    owner = branch.take(events)
     latest = pair(owner, events).searchsorted(pair(givers, given)).astype(np.int32) - 1
     passes = pick(owner, latest) == givers
     stays = where(owner[:-1] == owner[1:]).astype(np.int32)
@@ -43,17 +54,17 @@ def _contacts(facts: Facts, seeds: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     return events, node[: len(seeds)], sources, np.concatenate([stays + 1, node[len(seeds) :][passes]])
 
 
-def _by_branch(facts: Facts, events: Ints) -> tuple[Ints, Ints]:
+def _by_branch(branch: Ints, events: Ints) -> tuple[Ints, Ints]:
     """The distinct events, by branch and then in order, and the place of each given one among them."""
-    order = sort_order(facts.branch[events], events)
+    order = sort_order(branch.take(events), events)
     distinct = changes(events.take(order))
     place = np.empty(len(events), np.int32)
     place[order] = distinct.cumsum(dtype=np.int32) - 1
     return events.take(order)[distinct], place
 
 
-def _handovers(facts: Facts, seeds: Ints) -> tuple[Ints, Ints, Ints]:
-    """In the seeds' runs: each event that takes in another's work, that branch, and when it gave it."""
+def _handovers(facts: Facts, seeds: Ints) -> Handovers:
+    """Those in the seeds' scopes."""
     branches = facts.branches
     concerned = marked(len(facts.log.scope_starts), facts.log.scope[seeds]).take(branches.scope)
     wanted = concerned.take(facts.branch.take(facts.observations))
@@ -66,7 +77,7 @@ def _handovers(facts: Facts, seeds: Ints) -> tuple[Ints, Ints, Ints]:
         branches.merge_sources[merged],
         branches.parent[facts.branch[spawns]],
     ]
-    return (
+    return Handovers(
         np.concatenate([seen, merges, spawns]),
         np.concatenate(givers),
         np.concatenate([effects, merges, spawns]),

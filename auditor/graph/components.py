@@ -9,8 +9,10 @@ from auditor.columns.arrays import (
     Ints,
     Mask,
     changes,
+    filled,
     greatest,
     marked,
+    running_greatest,
     sort_order,
     spread,
     where,
@@ -55,11 +57,14 @@ def may_be_on_cycles(edges: Edges, nodes: int) -> Mask:
 
 
 def with_hubs(edges: Edges, rank: Ints) -> Ints:
-    """These ranks of the real nodes, and then for each hub the greatest among those that lead straight to it."""
-    nodes = len(rank)
-    entering = (edges.source < nodes) & (edges.target >= nodes)
-    behind = greatest(edges.size(nodes) - nodes, edges.target[entering] - nodes, rank[edges.source[entering]])
-    return np.concatenate([rank, behind])
+    """These ranks of the real nodes, and then for each hub the greatest among those that lead to it."""
+    nodes, entering = len(rank), edges.target >= len(rank)
+    source, hub = edges.source[entering], edges.target[entering] - nodes
+    rank = np.append(rank, filled(edges.size(nodes) - nodes, NONE))
+    chain = (~marked(len(rank) - nodes, hub[source + 1 == hub + nodes])).cumsum()
+    for _ in range(2):  # One chain of hubs may lead into another.
+        rank[nodes:] = running_greatest(chain, greatest(len(chain), hub, rank.take(source)))
+    return rank
 
 
 def places_in(order: Ints) -> Ints:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from auditor.agents.facts import AgentFacts
-from auditor.columns.arrays import NEVER, NONE, Ints, marked, pick, where
+from auditor.columns.arrays import NEVER, NONE, Ints, Mask, marked, pick, where
 from auditor.columns.neighbours import Timeline, next_alike
 from auditor.columns.ranges import Spans
 from auditor.core.vocabulary import EFFECTS, Op
@@ -139,13 +139,7 @@ def missed_fail_closeds(facts: AgentFacts) -> Iterator[Hits]:
     read = read[~facts.log.says("pinned", read)]
     loser = facts.branch[read]
     effect = Timeline(effects, facts.branch[effects]).after(loser, read)
-    selects = facts.log.rows(Op.SELECT)
-    by_family = Timeline(selects, branches.family[facts.branch[selects]])
-    select = by_family.after_by_another(branches.family[loser], effect, facts.branch, loser)
-    winner = pick(facts.branch, select)
-    rivalled = (
-        (winner != NONE) & branches.kept[winner] & (branches.start[winner] < branches.discarded_at[loser])
-    )
+    select, rivalled = selections_after(facts, loser, effect)
     stale = facts.stale(read[rivalled], select[rivalled])
     yield Hits(
         story="Branch {read.branch} read {read.key} and then made a {effect.op} to {effect.key} "
@@ -161,6 +155,16 @@ def missed_fail_closeds(facts: AgentFacts) -> Iterator[Hits]:
         certainty=stale.certainty,
         ordered=[("effect", "select")],
     )
+
+
+def selections_after(facts: AgentFacts, loser: Ints, effect: Ints) -> tuple[Ints, Mask]:
+    """The first selection of a sibling after each loser's effect, and whether that one was its rival."""
+    branches, selects = facts.branches, facts.log.rows(Op.SELECT)
+    by_family = Timeline(selects, branches.family[facts.branch[selects]])
+    select = by_family.after_by_another(branches.family[loser], effect, facts.branch, loser)
+    winner = pick(facts.branch, select)
+    was_rival = branches.kept[winner] & (branches.start[winner] < branches.discarded_at[loser])
+    return select, (winner != NONE) & was_rival
 
 
 @UNFINISHED_BRANCH.detector

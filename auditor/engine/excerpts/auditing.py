@@ -1,0 +1,111 @@
+"""The two rounds of excerpts: one over every stretch of a scope, and one over those that may hold cycles."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from auditor.agents.coverage import RACE_UNSETTLED
+from auditor.agents.facts import AgentFacts
+from auditor.agents.rules.serializability import NON_SERIALIZABLE
+from auditor.columns.arrays import Ints, Rows, changes, least, where
+from auditor.columns.frames import present
+from auditor.columns.ranges import merged
+from auditor.config import Config
+from auditor.core.vocabulary import Op
+from auditor.engine.coverage import Tally, count_into
+from auditor.engine.excerpts import UncuttableError
+from auditor.engine.excerpts.index import Index, Selection
+from auditor.engine.excerpts.joining import Joiner, Piece, piece_of
+from auditor.engine.excerpts.ordering import Stream
+from auditor.engine.excerpts.runs import CUT
+from auditor.engine.excerpts.scope import Scope
+from auditor.engine.findings import run_rules
+from auditor.engine.outcome import Outcome
+from auditor.engine.selection import enabled_rules
+from auditor.facts.attempts import Attempts
+from auditor.facts.branches import derive_branches
+from auditor.facts.excerpt import Excerpt
+from auditor.facts.log import Log
+from auditor.rules.rule import RunGap
+from auditor.sources.workers import cores, map_on_threads
+
+
+class Room(NamedTuple):
+    chunk: int
+    """How many events an excerpt owns."""
+    most: int
+    """How many can be audited at once."""
+    buffer: int
+    """The bytes for each kind of table that waits."""
+
+
+def audit_in_excerpts(
+    stream: Stream, mark: Callable[[pl.DataFrame], pl.DataFrame], room: Room, config: Config
+) -> Iterator[Outcome]:
+    """Raises `UncuttableError`, if at all, before the first outcome."""
+    scope = Scope(stream, mark, room.chunk, room.buffer, config)
+    joiner = Joiner(scope, room.buffer, config)
+
+    def audit(selections: Iterator[Selection], seeks_cycles: bool) -> None:
+        chosen = [_within(room.most, each) for each in selections]
+        if not chosen:
+            return
+        threads = min(room.most // max(len(each.rows) for each in chosen) - 1, config.jobs or cores())
+        excerpts = zip(chosen, scope.events([each.rows for each in chosen]), strict=True)
+        work = partial(_audit, scope.index, seeks_cycles, config)
+        for piece in map_on_threads(work, excerpts, threads) if threads > 1 else map(work, excerpts):
+            joiner.add(piece)
+
+    audit((scope.index.stretch(*each) for each in pairwise(scope.bounds)), seeks_cycles=False)
+    starts, ends = merged(*joiner.stretches())
+    # An owned event costs more here, as few of its neighbours are owned too.
+    batch = (ends - starts).cumsum() // max(room.chunk // 4, 1)
+    batches = pairwise([*where(changes(batch)).tolist(), len(batch)])
+    audit((scope.index.cycles(starts[a:b], ends[a:b]) for a, b in batches), seeks_cycles=True)
+    return joiner.outcomes()
+
+
+def _within(most: int, selection: Selection) -> Selection:
+    if len(selection.rows) > most:
+        raise UncuttableError(
+            f"{len(selection.rows):,} of them bear on each other, through keys that lack numbered versions, "
+            "or branches that stay open for long"
+        )
+    return selection
+
+
+def _audit(
+    index: Index, seeks_cycles: bool, config: Config, excerpt: tuple[Selection, pl.DataFrame]
+) -> Piece:
+    (rows, owned, in_graph), events = excerpt
+    segment = index.segment.take(rows)
+    position = rows if index.position is None else index.position.take(rows)
+    told = Excerpt(rows, position, index.flags.take(segment) // CUT, owned, in_graph, seeks_cycles)
+    log = Log(events, index.by_clock.take(segment), config, excerpt=told)
+    numbers, attempts = _attempts(index, log, rows)
+    facts, rules = AgentFacts(log, derive_branches(log, attempts)), enabled_rules(config)
+    tally = Tally()
+    counted = list(count_into(tally, facts))
+    if seeks_cycles:
+        found = run_rules(facts, [rule for rule in rules if rule is NON_SERIALIZABLE])
+        counted = [each for each in counted if isinstance(each, RunGap) and each.gap == RACE_UNSETTLED]
+        return piece_of(facts, numbers, found, Tally(), counted)
+    # The stretches serve a gap too, so they are wanted even where cycles aren't.
+    return piece_of(facts, numbers, run_rules(facts, [*rules, NON_SERIALIZABLE]), tally, counted)
+
+
+def _attempts(index: Index, log: Log, rows: Rows) -> tuple[Ints, Attempts]:
+    """The branches that these events mention, by their numbers in the index; and the same, numbered from 0."""
+    spawns = log.rows(Op.SPAWN)
+    links = np.append(spawns[present(log.events["parent"].gather(spawns))], log.rows(Op.MERGE))
+    mentions = np.append(index.branch.take(index.segment.take(rows)), index.links.of(rows.take(links)))
+    numbers, branch = np.unique(mentions, return_inverse=True)
+    branch, first = branch.astype(np.int32), least(len(numbers), branch, np.arange(len(branch)))
+    named_at = np.append(np.arange(log.size, dtype=np.int32), links).take(first)
+    named_in = (first >= log.size) * (1 + (log.op.take(named_at) == Op.MERGE))
+    own, linked = branch[: log.size], branch[log.size :]
+    return numbers, Attempts(own, links, linked, named_at, named_in, index.ordinal.take(numbers))

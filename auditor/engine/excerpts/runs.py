@@ -1,0 +1,193 @@
+"""What whole runs say of their events, derived from a few integer columns by the ordinary facts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from auditor.agents.coverage import holes, unsettled_writers, were_kept
+from auditor.agents.facts import AgentFacts
+from auditor.agents.retries import next_spawns
+from auditor.agents.rules.barrier import late_divergences, piecemeal_commits, selections_after
+from auditor.agents.steps import Steps
+from auditor.columns.arrays import NEVER, Ints, Mask, Rows, changes, greatest, marked, sort_order, where
+from auditor.columns.frames import integers
+from auditor.config import Config
+from auditor.core.report import Gap
+from auditor.core.vocabulary import Op
+from auditor.engine.excerpts import UncuttableError
+from auditor.events.census import _Hashes as Hashes
+from auditor.events.table import OP, conform
+from auditor.facts.attempts import ID_FIELDS
+from auditor.facts.branches import derive_branches
+from auditor.facts.log import Log
+from auditor.facts.ordering import BY_CLOCK, EXACT
+from auditor.rules.rule import Hits
+
+SHORT = 64
+"""A branch of no more events than this is never cut."""
+KEPT, DISCARDED, LONG, CUT = 1, 2, 4, 8
+"""Flags. Those of `Cut` follow from the last."""
+
+_LASTING = (Op.REBIND, Op.SCAN, Op.LOCK, Op.RELEASE, Op.COMPENSATE, Op.QUARANTINE, Op.ROLLBACK)
+"""Ops whose meaning reaches past a commit of their branch."""
+_TIDYING = (Op.RELEASE, Op.COMPENSATE)
+
+
+class Outliner:
+    """Turns chunks into the columns that `outline_of` needs. Runs are numbered as they appear."""
+
+    def __init__(self) -> None:
+        self.runs, self._names = Hashes(), Hashes()
+
+    def columns(self, log: Log, lasting: Mask) -> pl.DataFrame:
+        events, op = log.events, log.op.copy()
+        # An event on an ignored key has no effect, but may begin an attempt.
+        op[log.ignored[~np.isin(op[log.ignored], _TIDYING)]] = Op.READ
+        names = pl.concat(events[field] for field in ID_FIELDS)
+        distinct = names.unique().drop_nulls()
+        numbers = pl.Series(self._names.numbers(distinct.cast(pl.String).hash().to_numpy()), dtype=pl.UInt32)
+        names = names.to_physical().replace_strict(distinct.to_physical(), numbers, default=None)
+        runs = self.runs.numbers(events["run"].gather(log.first_of_run).cast(pl.String).hash().to_numpy())
+        return events.select(
+            "external",
+            "edge",
+            "seq",
+            *(names.slice(at * log.size, log.size).alias(field) for at, field in enumerate(ID_FIELDS)),
+            op=pl.Series(op.view(np.uint8)).cat.to(OP),
+            run=runs.take(log.run),
+            by_clock=log.by_clock,
+            labelled=pl.col("agent").is_not_null(),
+            lasting=lasting,
+        )
+
+
+class Outline(NamedTuple):
+    """Of some whole runs. Rows and segments count from 0.
+
+    A segment is what an excerpt must have whole if it owns any of it: a branch, or what a long one did from
+    one commit to the next. A branch goes by the number of its first segment.
+    """
+
+    segment: Ints
+    position: Ints
+    settled: list[Rows]
+    """By event: when its step is settled. And the same if branches with no outcome were kept, if any wrote."""
+    segments: pl.DataFrame
+    """`branch`, `run`, `ordinal`, `by_clock`, `flags`, and `horizon`: the last event at which its reads matter."""
+    links: Rows
+    linked: Ints
+    """The spawns and merges that name a branch, and that branch."""
+    frame: tuple[Ints, Rows]
+    """Pairs: a branch, and an event without which its fate, life or rivals would be misread."""
+    ties: tuple[Rows, Rows]
+    """Pairs: a read, and the spawn by which its branch acted on it."""
+    holes: Gap
+
+
+def outline_of(columns: pl.DataFrame) -> Outline:
+    numbers = columns.select("run", *ID_FIELDS)
+    events = conform(columns.drop(numbers.columns)).with_columns(numbers)
+    if (columns["run"] != columns["run"][0]).any():
+        events = events.with_columns(scope=pl.lit(0, pl.UInt32))
+    log = Log(events, columns["by_clock"].to_numpy(), Config())
+    log.by_clock = _basis(log).take(log.run)
+    facts = AgentFacts(log, branches := derive_branches(log))
+    if branches.faulty_rows():
+        raise UncuttableError("a branch is its own ancestor, or is merged twice")
+    settled = [_settled(facts)]
+    if (writers := unsettled_writers(facts)).any():
+        settled.append(_settled(were_kept(facts, writers)))
+
+    is_long = branches.kept & (np.bincount(facts.branch, minlength=branches.count) > SHORT)
+    is_long &= ~branches.having(np.append(log.rows(*_LASTING), where(columns["lasting"].to_numpy())))
+    is_long &= ~(branches.external & branches.having(branches.merges))
+    long_rows = where(is_long.take(facts.branch)).astype(np.int32)
+    long_rows = long_rows[sort_order(facts.branch[long_rows])]
+    owner, op = facts.branch[long_rows], log.op[long_rows]
+    stops = (op == Op.COMMIT) | ((op == Op.WRITE) & branches.external[owner])
+    sizes = 1 + np.bincount(owner[stops], minlength=branches.count).astype(np.int32)
+    first = sizes.cumsum(dtype=np.int32) - sizes
+    segment, before = first.take(facts.branch), stops.cumsum(dtype=np.int32) - stops
+    segment[long_rows] += before - np.maximum.accumulate(before * changes(owner))
+
+    loser, select, is_rival = _selections(facts)
+    horizon = np.maximum(branches.lifetime[1], greatest(branches.count, loser[is_rival], select[is_rival]))
+    horizon = np.maximum(horizon, np.where(branches.discarded, branches.discarded_at, 0)).repeat(sizes)
+    horizon[segment[long_rows[stops]]] = long_rows[stops]
+    cut = sum(each * (CUT << bit) for bit, each in enumerate(facts.cut))
+    flags = (
+        branches.kept * KEPT + branches.discarded * DISCARDED + is_long * LONG + np.take(cut, branches.run)
+    )
+    by_branch = {
+        "branch": first,
+        "run": columns["run"].gather(branches.attempts.named_at).to_numpy(),
+        "ordinal": branches.attempts.ordinal.astype(np.int32),
+        "by_clock": log.by_clock.take(branches.attempts.named_at),
+        "flags": flags.astype(np.int8),
+    }
+    framed, frame = map(
+        np.concatenate, zip((loser, select), *_frames(facts, long_rows, columns["labelled"]), strict=True)
+    )
+    reads = log.rows(Op.READ, Op.SCAN)
+    spawns = next_spawns(facts, reads)
+    is_acted_on = spawns < horizon.take(segment.take(reads))
+    return Outline(
+        segment,
+        log.position(np.arange(log.size, dtype=np.int32)),
+        settled,
+        pl.DataFrame({name: each.repeat(sizes) for name, each in by_branch.items()} | {"horizon": horizon}),
+        branches.attempts.links,
+        first.take(branches.attempts.linked),
+        (first.take(framed[frame != NEVER]), frame[frame != NEVER]),
+        (reads[is_acted_on], spawns[is_acted_on]),
+        holes(log),
+    )
+
+
+def _basis(log: Log) -> Ints:
+    """By run. A chunk that had only part of one may have missed that each of its processes counts for itself."""
+    runs, seq = len(log.first_of_run), log.events["seq"]
+    basis = greatest(runs, log.run, log.by_clock).astype(np.int8)
+    by_clock = marked(runs, log.run[log.by_clock == BY_CLOCK])
+    if log.joins_runs and not seq.has_nulls():
+        order = sort_order(log.run)
+        run, numbers = log.run.take(order), integers(seq).take(order)
+        by_clock |= marked(runs, run[1:][(numbers[1:] <= numbers[:-1]) & ~changes(run)[1:]]) & (
+            basis == EXACT
+        )
+    basis[by_clock] = BY_CLOCK
+    return basis
+
+
+def _settled(facts: AgentFacts) -> Rows:
+    steps, moments = Steps(facts), np.arange(facts.log.size, dtype=np.int32)
+    kept = facts.in_graph
+    moments[kept] = steps.settled_at.take(steps.of(moments[kept]))
+    return moments
+
+
+def _selections(facts: AgentFacts) -> tuple[Ints, Rows, Mask]:
+    """Losers, the selections that followed their sends and calls, and whether a rival was selected."""
+    effects = facts.branches.by(facts.branches.discarded, facts.log.rows(Op.SEND, Op.CALL))
+    return facts.branch[effects], *selections_after(facts, facts.branch[effects], effects)
+
+
+def _frames(facts: AgentFacts, long_rows: Rows, labelled: pl.Series) -> Iterator[tuple[Ints, Rows]]:
+    log, branches, branch = facts.log, facts.branches, facts.branch
+    merged = where(branches.merged_at != NEVER)
+    yield merged, branches.merged_at[merged]
+    for moments, own in zip(branches.lifetime, (branches.start, branches.last), strict=True):
+        named = where(moments != own)
+        yield named, moments[named]
+    for hits in (*piecemeal_commits.find(facts), *late_divergences.find(facts)):
+        assert isinstance(hits, Hits)
+        for rows, _ in hits.evidence.values():
+            yield branch[hits.evidence[hits.subject][0]], rows
+    # A long branch's first and last event of each kind.
+    kind = log.op[long_rows] * 4 + log.flag("external")[long_rows] * 2 + labelled.gather(long_rows).to_numpy()
+    order = sort_order(branch[long_rows], kind)
+    is_first = changes(branch[long_rows[order]], kind[order])
+    rows = long_rows[order[is_first | np.roll(is_first, -1)]]
+    yield branch[rows], rows

@@ -1,0 +1,173 @@
+"""A scope on disk, in its order, with its index."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from auditor.columns.arrays import Ints, Mask, Rows, where
+from auditor.columns.frames import present
+from auditor.config import Config
+from auditor.core.vocabulary import Op
+from auditor.engine.excerpts import UncuttableError
+from auditor.engine.excerpts.index import Index
+from auditor.engine.excerpts.keys import chain_columns, chains_of
+from auditor.engine.excerpts.ordering import OwnCountersError, Stream, in_order
+from auditor.engine.excerpts.runs import Outliner, outline_of
+from auditor.events.spill_buffer import SpillBuffer
+from auditor.events.table import combine, without_empty_columns
+from auditor.facts.attempts import attempt_names
+from auditor.facts.log import Log
+from auditor.facts.ordering import Ordered
+
+
+class Scope:
+    def __init__(
+        self,
+        stream: Stream,
+        mark: Callable[[pl.DataFrame], pl.DataFrame],
+        size: int,
+        room: int,
+        config: Config,
+    ) -> None:
+        """Chunks have about `size` events, and each kind of table that waits gets `room` bytes."""
+        self._room, self._config = room, config
+        ways, self._prefixes, self._records, events = _first_look(stream)
+        self._piles = -(-events // size)
+        for by in ways:
+            with suppress(*[OwnCountersError] * (by != ways[-1])):
+                self._read(in_order(stream, mark, by, size, room, config))
+                break
+
+    def _read(self, chunks: Iterator[Ordered]) -> None:
+        self._chunks, by_run, by_chain = (SpillBuffer(self._room) for _ in range(3))
+        self.bounds, self.duplicates = [0], 0
+        """Where each chunk begins, and the last ends."""
+        outliner, first_runs, ops, based, declared, chained = Outliner(), [0], [], [], [], 0
+        for chunk in chunks:
+            self.duplicates += chunk.duplicates
+            if not chunk.events.height:
+                continue
+            log, start = Log(chunk.events, chunk.by_clock, self._config, sharing=True), self.bounds[-1]
+            self._chunks.put(len(ops), without_empty_columns(log.events))
+            self.bounds.append(start + log.size)
+            is_based = present(log.events["based_on"])
+            ops.append(log.op)
+            based.append(start + where(is_based))
+
+            columns = outliner.columns(log, is_based | self._reads_records(log))
+            first_runs.append(outliner.runs.count)
+            pile = np.searchsorted(first_runs, columns["run"].to_numpy(), "right") - 1
+            deal(
+                by_run, columns.with_columns(row=pl.int_range(start, start + log.size, dtype=pl.Int32)), pile
+            )
+            columns, declaring = (
+                each.with_columns(pl.col("row") + start) for each in chain_columns(log, self._prefixes)
+            )
+            deal(by_chain, columns, (columns["chain"].to_numpy() >> 8) % self._piles)
+            declared.append(declaring)
+            chained += columns.height
+        self.runs = outliner.runs.count
+        del outliner, chunk, log, columns
+        outlines = (
+            (columns["row"].to_numpy(), outline_of(columns))
+            for columns in _whole_piles(by_run, len(first_runs))
+        )
+        self.index = Index(np.concatenate(ops), np.concatenate(based), outlines, self.runs > 1)
+        last = pl.concat(declared).unique(["key", "trait"], keep="last").select("chain", "row")
+        piles = _whole_piles(by_chain, self._piles)
+        self.index.add_chains((chains_of(columns, last, self.index.actors) for columns in piles), chained)
+
+    def _reads_records(self, log: Log) -> Mask:
+        if not len(self._records):
+            return np.zeros(log.size, np.bool_)
+        found: Mask = (
+            log.events["key"].cast(pl.String).is_in(self._records.implode()).fill_null(False).to_numpy()
+        )
+        return found & (log.op == Op.READ)
+
+    def events(self, wanted: Sequence[Rows]) -> Iterator[pl.DataFrame]:
+        """A table for each list of rows. Chunks that give one only a few are read once for all of them."""
+        cuts = [rows.searchsorted(self.bounds) for rows in wanted]
+        is_bulk = [4 * np.diff(each) >= np.diff(self.bounds) for each in cuts]
+        few = SpillBuffer(self._room)
+
+        def taken(events: pl.DataFrame, chunk: int, table: int) -> pl.DataFrame:
+            rows = wanted[table][cuts[table][chunk] : cuts[table][chunk + 1]]
+            return events[rows - self.bounds[chunk]].with_columns(row=rows)
+
+        for chunk in range(len(self.bounds) - 1):
+            tables = [
+                at for at, each in enumerate(cuts) if each[chunk] < each[chunk + 1] and not is_bulk[at][chunk]
+            ]
+            for events in self._chunks.get(chunk) if tables else ():
+                for table in tables:
+                    few.put(table, _compact(taken(events, chunk, table)))
+        for table in range(len(wanted)):
+            pieces = list(few.take(table))
+            for chunk in where(is_bulk[table]).tolist():
+                pieces += [taken(events, chunk, table) for events in self._chunks.get(chunk)]
+            order = pl.concat(piece["row"] for piece in pieces).arg_sort()
+            yield combine(pieces.pop(0) for _ in range(len(pieces)))[order]
+
+    def names(self, rows: Rows) -> Iterator[tuple[slice, list[str], list[str]]]:
+        """For stretches of these ascending events: their runs and their branches."""
+        for chunk, (start, end) in enumerate(pairwise(rows.searchsorted(self.bounds).tolist())):
+            for events in self._chunks.get(chunk, ("run", "branch")) if start < end else ():
+                named = events[rows[start:end] - self.bounds[chunk]]
+                ordinals = self.index.ordinal.take(self.index.segment.take(rows[start:end]))
+                yield (
+                    slice(start, end),
+                    named["run"].to_list(),
+                    attempt_names(named["branch"].to_list(), ordinals),
+                )
+
+
+def _first_look(stream: Stream) -> tuple[list[str], pl.Series, pl.Series, int]:
+    """The columns that may order the events; the outermost prefixes of scans; the keys that have writes
+    based on others; and the number of events.
+    """
+    count, logged, prefixes, records, joins_runs = 0, {"seq": 0, "ts": 0}, set[str](), set[str](), False
+    for events in stream(["seq", "ts", "op", "key", "based_on", "semantics"]):
+        if "semantics" in events and (events["semantics"] != "agents").any():
+            raise UncuttableError("only agent logs can be audited in excerpts")
+        count += events.height
+        joins_runs |= "scope" in events and events["scope"].count() > 0
+        for name in logged.keys() & events.columns:
+            logged[name] += events[name].count()
+        if "key" in events:
+            prefixes.update(events["key"].filter(events["op"] == "scan").unique())
+            if "based_on" in events:
+                records.update(events["key"].filter(events["based_on"].is_not_null()).unique().drop_nulls())
+    outermost: list[str] = []
+    for prefix in sorted(prefixes):
+        if not outermost or not prefix.startswith(outermost[-1]):
+            outermost.append(prefix)
+    ways = ["seq"] * (logged["seq"] == count and not joins_runs)
+    ways += ["ts"] * (logged["ts"] > 0 if joins_runs else logged["ts"] == count)
+    return (
+        ways or ["place"],
+        pl.Series(outermost, dtype=pl.String),
+        pl.Series(list(records), dtype=pl.String),
+        count,
+    )
+
+
+def deal(piles: SpillBuffer, columns: pl.DataFrame, pile: Ints) -> None:
+    for (number,), piece in (
+        columns.with_columns(pile=pile).partition_by("pile", as_dict=True, include_key=False).items()
+    ):
+        piles.put(number, piece)
+
+
+def _whole_piles(piles: SpillBuffer, count: int) -> Iterator[pl.DataFrame]:
+    for pile in range(count):
+        if pieces := list(piles.take(pile)):
+            yield pl.concat(pieces.pop(0) for _ in range(len(pieces)))
+
+
+def _compact(events: pl.DataFrame) -> pl.DataFrame:
+    """Adding to text copies it. A few cells would otherwise keep their whole chunk's text in memory."""
+    return events.with_columns(pl.col(pl.String) + "")
