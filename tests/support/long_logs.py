@@ -1,19 +1,22 @@
 """Long logs that are hard to cut up: many unrelated random runs, taking turns as one run or on one store."""
 
 import random
+from collections import defaultdict
+
+import networkx as nx
 
 from tests.support.wild import hot_run, wild_run
 
 _NAMES = ("branch", "parent", "source", "key", "based_on")
 
 
-def busy_run(seed, length=200):
+def busy_run(seed, length=400):
     """Workers that commit again and again on a store with numbered versions, and now and then get it wrong."""
     rng = random.Random(seed)
     events, versions, drawn, sent, waiting = [], dict.fromkeys("xyz"[: rng.randint(1, 3)], 0), 0, 0, []
-    workers, children, care = ["root", *"AB"[: rng.randint(0, 2)]], [], rng.choice((0.8, 0.95))
-    ops = {"read": 6, "write": 4, "commit": 4, "spawn": 2, "end": 4, "other": 3}
-    weights = [weight * rng.choice((1, 1, 2)) for weight in ops.values()]
+    workers, children, care = ["root", *"AB"[: rng.randint(0, 2)]], [], rng.choice((0.85, 0.97))
+    ops = {"read": 6, "write": 4, "commit": 7, "spawn": 2, "end": 4, "other": 3}
+    parents, weights = {}, [weight * rng.choice((1, 1, 2)) for weight in ops.values()]
     for _ in range(length):
         [op], branch = rng.choices(list(ops), weights), rng.choice(workers + children * 2)
         key = rng.choice(list(versions))
@@ -29,11 +32,12 @@ def busy_run(seed, length=200):
             events.append({"branch": branch, "op": op})
         elif op == "spawn":
             children.append(f"c{len(events)}")
-            events.append({"branch": children[-1], "op": op, "parent": branch})
+            parents[children[-1]] = branch
+            events.append({"branch": children[-1], "op": op, "parent": branch if rng.random() < care else None})
         elif op == "end" and children:
             child = children.pop(rng.randrange(len(children)))
             end = rng.choice(("merge", "merge", "commit", "rollback", "diverge", "select"))
-            merge = {"branch": rng.choice(workers + children), "source": child}
+            merge = {"branch": rng.choice([parents[child]] * 9 + workers + children), "source": child}
             events.append({"op": end} | (merge if end == "merge" else {"branch": child}))
         elif op == "other":
             match rng.randrange(5):
@@ -47,10 +51,12 @@ def busy_run(seed, length=200):
                     taken = waiting.pop(0 if rng.random() < care else -1)
                     events.append({"branch": branch, "op": "receive", "key": "q", "id": taken})
                 case 3:
-                    events.append({"branch": branch, "op": "call", "key": "pay", "id": rng.randrange(12)})
+                    events.append({"branch": branch, "op": "call", "key": "pay", "id": len(events) // 9})
                 case 4 if children:
                     hold = {"branch": rng.choice(children), "key": "door"}
-                    events += [hold | {"op": each} for each in ("lock", "release") if rng.random() < care]
+                    events += [hold | {"op": "lock"}] + [hold | {"op": "release"}] * (rng.random() < care)
+    # One that speculates is no worker that only looks at records, so the log has one reading.
+    events = [{"branch": worker, "op": "select"} for worker in workers] + events
     if rng.random() < 0.7:
         events = [{"branch": worker, "op": "spawn"} for worker in workers] + events
     return events
@@ -64,29 +70,30 @@ MAKERS = {
 }
 
 
-def long_log(maker, seed, stories=20, as_one_run=True):
-    """Each story has names of its own. As several runs, each story's branches are shared out over two."""
+def long_log(maker, seed, stories=20, runs=1):
+    """Each story has names of its own. Over several runs, its families of branches share its keys."""
     rng = random.Random(seed)
     waiting = [_renamed(MAKERS[maker](seed * stories + story), f"s{story}-") for story in range(stories)]
     turns = [events for events in waiting for _ in events]
     rng.shuffle(turns)
     events = [events.pop(0) for events in turns]
-    if as_one_run:
+    if runs == 1:
         return [event | {"run": "long", "seq": seq} for seq, event in enumerate(events, 1)]
-    return [_on_one_store(event, at) for at, event in enumerate(events)]
+    families = nx.utils.UnionFind()
+    for event in events:
+        families.union(event["branch"], event.get("parent") or event.get("source") or event["branch"])
+    run_of = defaultdict(lambda: f"run-{rng.randrange(runs)}")
+    return [
+        event | {"run": run_of[families[event["branch"]]], "ts": 1_800_000_000 + at}
+        for at, event in enumerate(events)
+    ]
 
 
 def _renamed(events, prefix):
     renamed = []
     for event in events:
-        event = {name: prefix + cell if name in _NAMES else cell for name, cell in event.items()}
+        event = {name: prefix + cell if cell and name in _NAMES else cell for name, cell in event.items()}
         if event["op"] == "scan" and "value" in event:
             event["value"] = [prefix + key for key in event["value"]]
         renamed.append({name: cell for name, cell in event.items() if name not in ("run", "seq")})
     return renamed
-
-
-def _on_one_store(event, at):
-    """Every two stories use the same keys."""
-    story = int(event["branch"][1:].partition("-")[0])
-    return event | {"run": f"run-{story}", "ts": 1_800_000_000 + at}
