@@ -17,6 +17,7 @@ def busy_run(seed, length=400):
     workers, children, care = ["root", *"AB"[: rng.randint(0, 2)]], [], rng.choice((0.85, 0.97))
     ops = {"read": 6, "write": 4, "commit": 7, "spawn": 2, "end": 4, "other": 3}
     parents, weights = {}, [weight * rng.choice((1, 1, 2)) for weight in ops.values()]
+    outsider, outsider_writes = {"branch": "outsider", "external": rng.random() < 0.6}, rng.choice((0, 0.1))
     for _ in range(length):
         [op], branch = rng.choices(list(ops), weights), rng.choice(workers + children * 2)
         key = rng.choice(list(versions))
@@ -24,20 +25,26 @@ def busy_run(seed, length=400):
             behind = 0 if rng.random() < care else min(versions[key], rng.choice((1, 1, 2, 6)))
             flags = {flag: True for flag in ("pinned", "refresh") if rng.random() < 0.1}
             events.append({"branch": branch, "op": op, "key": key, "version": versions[key] - behind} | flags)
+            if rng.random() < 0.15:
+                events[-1] |= outsider
         elif op == "write":
             versions[key] += rng.random() < 0.97
             label = {"commutes": "sum"} if key == "z" and rng.random() < 0.8 else {}
             events.append({"branch": branch, "op": op, "key": key, "version": versions[key]} | label)
+            if rng.random() < outsider_writes:
+                events[-1] |= outsider
         elif op == "commit" and branch in workers:
             events.append({"branch": branch, "op": op})
         elif op == "spawn":
             children.append(f"c{len(events)}")
             parents[children[-1]] = branch
-            events.append({"branch": children[-1], "op": op, "parent": branch if rng.random() < care else None})
+            events.append(
+                {"branch": children[-1], "op": op, "parent": branch if rng.random() < care else None}
+            )
         elif op == "end" and children:
             child = children.pop(rng.randrange(len(children)))
             end = rng.choice(("merge", "merge", "commit", "rollback", "diverge", "select"))
-            merge = {"branch": rng.choice([parents[child]] * 9 + workers + children), "source": child}
+            merge = {"branch": rng.choice([parents[child]] * 9 + workers), "source": child}
             events.append({"op": end} | (merge if end == "merge" else {"branch": child}))
         elif op == "other":
             match rng.randrange(5):

@@ -11,7 +11,7 @@ import polars as pl
 from auditor.agents.coverage import RACE_UNSETTLED
 from auditor.agents.facts import AgentFacts
 from auditor.agents.rules.serializability import NON_SERIALIZABLE
-from auditor.columns.arrays import Ints, Rows, changes, least, where
+from auditor.columns.arrays import Ints, Rows, changes, least, marked, where
 from auditor.columns.frames import present
 from auditor.columns.ranges import merged
 from auditor.config import Config
@@ -103,8 +103,9 @@ def _attempts(index: Index, log: Log, rows: Rows) -> tuple[Ints, Attempts]:
     spawns = log.rows(Op.SPAWN)
     links = np.append(spawns[present(log.events["parent"].gather(spawns))], log.rows(Op.MERGE))
     mentions = np.append(index.branch.take(index.segment.take(rows)), index.links.of(rows.take(links)))
-    numbers, branch = np.unique(mentions, return_inverse=True)
-    branch, first = branch.astype(np.int32), least(len(numbers), branch, np.arange(len(branch)))
+    is_here = marked(len(index.branch), mentions)
+    numbers, branch = where(is_here), (is_here.cumsum(dtype=np.int32) - 1).take(mentions)
+    first = least(len(numbers), branch, np.arange(len(branch)))
     named_at = np.append(np.arange(log.size, dtype=np.int32), links).take(first)
     named_in = (first >= log.size) * (1 + (log.op.take(named_at) == Op.MERGE))
     own, linked = branch[: log.size], branch[log.size :]

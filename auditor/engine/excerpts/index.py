@@ -30,14 +30,18 @@ class _Pairs:
     """For each number, the rows that go with it."""
 
     def __init__(self, pairs: list[tuple[Ints, Ints]]) -> None:
-        one, other = (np.concatenate(each, dtype=np.int32) for each in zip((filled(0, 0),) * 2, *pairs, strict=True))
+        one, other = (
+            np.concatenate(each, dtype=np.int32) for each in zip((filled(0, 0),) * 2, *pairs, strict=True)
+        )
         order = sort_order(one)
         self.one, self.other = one.take(order), other.take(order)
 
     def of(self, numbers: Ints) -> Ints:
         numbers = numbers.astype(np.int32, copy=False)
         starts = self.one.searchsorted(numbers)
-        return self.other.take(spread(starts, self.one.searchsorted(numbers, "right") - starts)[0])
+        has_any = pick(self.one, starts) == numbers
+        starts = starts[has_any]
+        return self.other.take(spread(starts, self.one.searchsorted(numbers[has_any], "right") - starts)[0])
 
 
 class Selection(NamedTuple):
@@ -220,7 +224,7 @@ class Index:
             framed[branches] = True
             short = branches[self.flags.take(branches) & LONG == 0]
             rows = np.concatenate([stops, self._events_of(short), self._frames.of(branches)])
-            rows = rows[~included.take(rows)]
+            rows = _distinct(rows[~included.take(rows)])
             included[rows] = True
         return included
 

@@ -147,7 +147,9 @@ class Joiner:
     ) -> Iterator[Outcome]:
         yield Outcome(tally=self._tally)
         for own, runs, branches in self._scope.names(events):
-            yield Outcome(suspects=names.taint(runs, branches, Tainted(tainted.draft[own], tainted.is_first[own])))
+            yield Outcome(
+                suspects=names.taint(runs, branches, Tainted(tainted.draft[own], tainted.is_first[own]))
+            )
         for chunk, alike in groupby(range(len(drafts)), chunks.__getitem__):
             words, places = dict(pl.concat(self._words.take(chunk)).iter_rows()), list(alike)
             for start in range(0, len(places), _BATCH):

@@ -16,7 +16,6 @@ from auditor.columns.frames import integers
 from auditor.config import Config
 from auditor.core.report import Gap
 from auditor.core.vocabulary import Op
-from auditor.engine.excerpts import UncuttableError
 from auditor.events.census import _Hashes as Hashes
 from auditor.events.table import OP, conform
 from auditor.facts.attempts import ID_FIELDS
@@ -32,7 +31,12 @@ KEPT, DISCARDED, LONG, CUT = 1, 2, 4, 8
 
 _LASTING = (Op.REBIND, Op.SCAN, Op.LOCK, Op.RELEASE, Op.COMPENSATE, Op.QUARANTINE, Op.ROLLBACK)
 """Ops whose meaning reaches past a commit of their branch."""
+_DEEDS = (Op.WRITE, Op.SEND, Op.CALL)
 _TIDYING = (Op.RELEASE, Op.COMPENSATE)
+
+
+class LineageError(Exception):
+    """Has an event's `row`, what is wrong with its branch, and the fix."""
 
 
 class Outliner:
@@ -41,7 +45,7 @@ class Outliner:
     def __init__(self) -> None:
         self.runs, self._names = Hashes(), Hashes()
 
-    def columns(self, log: Log, lasting: Mask) -> pl.DataFrame:
+    def columns(self, log: Log, reads_record: Mask) -> pl.DataFrame:
         events, op = log.events, log.op.copy()
         # An event on an ignored key has no effect, but may begin an attempt.
         op[log.ignored[~np.isin(op[log.ignored], _TIDYING)]] = Op.READ
@@ -52,6 +56,7 @@ class Outliner:
         runs = self.runs.numbers(events["run"].gather(log.first_of_run).cast(pl.String).hash().to_numpy())
         return events.select(
             "external",
+            "refresh",
             "edge",
             "seq",
             *(names.slice(at * log.size, log.size).alias(field) for at, field in enumerate(ID_FIELDS)),
@@ -59,7 +64,8 @@ class Outliner:
             run=runs.take(log.run),
             by_clock=log.by_clock,
             labelled=pl.col("agent").is_not_null(),
-            lasting=lasting,
+            is_based=pl.col("based_on").is_not_null(),
+            reads_record=reads_record,
         )
 
 
@@ -82,7 +88,7 @@ class Outline(NamedTuple):
     frame: tuple[Ints, Rows]
     """Pairs: a branch, and an event without which its fate, life or rivals would be misread."""
     ties: tuple[Rows, Rows]
-    """Pairs: a read, and the spawn by which its branch acted on it."""
+    """Pairs: a read, and a later event by which its branch acted on it."""
     holes: Gap
 
 
@@ -94,19 +100,22 @@ def outline_of(columns: pl.DataFrame) -> Outline:
     log = Log(events, columns["by_clock"].to_numpy(), Config())
     log.by_clock = _basis(log).take(log.run)
     facts = AgentFacts(log, branches := derive_branches(log))
-    if branches.faulty_rows():
-        raise UncuttableError("a branch is its own ancestor, or is merged twice")
+    if faults := branches.faulty_rows():
+        raise LineageError(columns["row"][min(faults)], *faults[min(faults)][1:])
     settled = [_settled(facts)]
     if (writers := unsettled_writers(facts)).any():
         settled.append(_settled(were_kept(facts, writers)))
 
-    is_long = branches.kept & (np.bincount(facts.branch, minlength=branches.count) > SHORT)
-    is_long &= ~branches.having(np.append(log.rows(*_LASTING), where(columns["lasting"].to_numpy())))
+    is_long = ~branches.discarded & (np.bincount(facts.branch, minlength=branches.count) > SHORT)
+    is_long &= ~branches.having(np.append(log.rows(*_LASTING), where(columns["is_based"].to_numpy())))
     is_long &= ~(branches.external & branches.having(branches.merges))
     long_rows = where(is_long.take(facts.branch)).astype(np.int32)
     long_rows = long_rows[sort_order(facts.branch[long_rows])]
     owner, op = facts.branch[long_rows], log.op[long_rows]
-    stops = (op == Op.COMMIT) | ((op == Op.WRITE) & branches.external[owner])
+    # Nothing that a mere observer reads is ever replaced or reconciled.
+    acts = branches.having(np.append(log.rows(Op.WRITE), where(log.flag("refresh"))))
+    observes = (branches.external | branches.open) & ~acts
+    stops = (op == Op.COMMIT) | ((op == Op.WRITE) & branches.external[owner]) | observes[owner]
     sizes = 1 + np.bincount(owner[stops], minlength=branches.count).astype(np.int32)
     first = sizes.cumsum(dtype=np.int32) - sizes
     segment, before = first.take(facts.branch), stops.cumsum(dtype=np.int32) - stops
@@ -127,12 +136,23 @@ def outline_of(columns: pl.DataFrame) -> Outline:
         "by_clock": log.by_clock.take(branches.attempts.named_at),
         "flags": flags.astype(np.int8),
     }
+    # A branch acts on a record that is based on another key for as long as it does anything.
+    record_reads = branches.by(is_long, where(columns["reads_record"].to_numpy()))
+    deeds = np.append(record_reads, branches.by(branches.having(record_reads), log.rows(*_DEEDS)))
+    last_deeds = greatest(branches.count, facts.branch[deeds], deeds)[facts.branch[record_reads]]
     framed, frame = map(
-        np.concatenate, zip((loser, select), *_frames(facts, long_rows, columns["labelled"]), strict=True)
+        np.concatenate,
+        zip(
+            (loser, select),
+            (facts.branch[deeds], deeds),
+            *_frames(facts, long_rows, columns["labelled"]),
+            strict=True,
+        ),
     )
     reads = log.rows(Op.READ, Op.SCAN)
     spawns = next_spawns(facts, reads)
     is_acted_on = spawns < horizon.take(segment.take(reads))
+    ties = np.append(reads[is_acted_on], record_reads), np.append(spawns[is_acted_on], last_deeds)
     return Outline(
         segment,
         log.position(np.arange(log.size, dtype=np.int32)),
@@ -141,7 +161,7 @@ def outline_of(columns: pl.DataFrame) -> Outline:
         branches.attempts.links,
         first.take(branches.attempts.linked),
         (first.take(framed[frame != NEVER]), frame[frame != NEVER]),
-        (reads[is_acted_on], spawns[is_acted_on]),
+        ties,
         holes(log),
     )
 

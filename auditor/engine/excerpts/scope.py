@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from auditor.columns.arrays import Ints, Mask, Rows, where
+from auditor.columns.arrays import Ints, Mask, Rows, filled, where
 from auditor.columns.frames import present
 from auditor.config import Config
 from auditor.core.vocabulary import Op
@@ -15,7 +15,7 @@ from auditor.engine.excerpts import UncuttableError
 from auditor.engine.excerpts.index import Index
 from auditor.engine.excerpts.keys import chain_columns, chains_of
 from auditor.engine.excerpts.ordering import OwnCountersError, Stream, in_order
-from auditor.engine.excerpts.runs import Outliner, outline_of
+from auditor.engine.excerpts.runs import LineageError, Outliner, outline_of
 from auditor.events.spill_buffer import SpillBuffer
 from auditor.events.table import combine, without_empty_columns
 from auditor.facts.attempts import attempt_names
@@ -57,7 +57,7 @@ class Scope:
             ops.append(log.op)
             based.append(start + where(is_based))
 
-            columns = outliner.columns(log, is_based | self._reads_records(log))
+            columns = outliner.columns(log, self._reads_records(log))
             first_runs.append(outliner.runs.count)
             pile = np.searchsorted(first_runs, columns["run"].to_numpy(), "right") - 1
             deal(
@@ -75,7 +75,12 @@ class Scope:
             (columns["row"].to_numpy(), outline_of(columns))
             for columns in _whole_piles(by_run, len(first_runs))
         )
-        self.index = Index(np.concatenate(ops), np.concatenate(based), outlines, self.runs > 1)
+        try:
+            self.index = Index(np.concatenate(ops), np.concatenate(based), outlines, self.runs > 1)
+        except LineageError as error:
+            row, cause, fix = error.args
+            file, line = next(self.events([filled(1, row)]))["file", "line"].row(0)
+            raise UncuttableError(f"at {file}:{line} a branch {cause}. {fix}") from None
         last = pl.concat(declared).unique(["key", "trait"], keep="last").select("chain", "row")
         piles = _whole_piles(by_chain, self._piles)
         self.index.add_chains((chains_of(columns, last, self.index.actors) for columns in piles), chained)
