@@ -1,5 +1,6 @@
 """Sorting, numbering and reducing integer columns."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,13 @@ def pair(major: Ints, minor: Ints) -> Ints:
     pairs += minor
     pairs += 1
     return pairs
+
+
+def joined_pairs(pairs: Iterable[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
+    """Several pairs of columns as one."""
+    columns = zip((filled(0, 0), filled(0, 0)), *pairs, strict=True)
+    one, other = (np.concatenate(each, dtype=np.int32) for each in columns)
+    return one, other
 
 
 def minor_of(pairs: Ints) -> Ints:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from auditor.columns.arrays import NONE, Ints
 from auditor.config import Config
-from auditor.config.memory import FIXED_BYTES, usable_memory
+from auditor.config.memory import usable_memory
 from auditor.engine.excerpts import UncuttableError
 from auditor.engine.excerpts.auditing import Room, audit_in_excerpts
 from auditor.engine.outcome import Outcome

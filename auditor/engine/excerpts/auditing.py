@@ -13,7 +13,6 @@ from auditor.agents.facts import AgentFacts
 from auditor.agents.rules.serializability import NON_SERIALIZABLE
 from auditor.columns.arrays import Ints, Rows, changes, least, marked, where
 from auditor.columns.frames import present
-from auditor.columns.ranges import merged
 from auditor.config import Config
 from auditor.core.vocabulary import Op
 from auditor.engine.coverage import Tally, count_into
@@ -61,7 +60,7 @@ def audit_in_excerpts(
             joiner.add(piece)
 
     audit((scope.index.stretch(*each) for each in pairwise(scope.bounds)), seeks_cycles=False)
-    starts, ends = merged(*joiner.stretches())
+    starts, ends = joiner.stretches()
     # An owned event costs more here, as few of its neighbours are owned too.
     batch = (ends - starts).cumsum() // max(room.chunk // 4, 1)
     batches = pairwise([*where(changes(batch)).tolist(), len(batch)])
@@ -99,7 +98,7 @@ def _audit(
 
 
 def _attempts(index: Index, log: Log, rows: Rows) -> tuple[Ints, Attempts]:
-    """The branches that these events mention, by their numbers in the index; and the same, numbered from 0."""
+    """The numbers that the index has for the branches of these events, and the same numbered from 0."""
     spawns = log.rows(Op.SPAWN)
     links = np.append(spawns[present(log.events["parent"].gather(spawns))], log.rows(Op.MERGE))
     mentions = np.append(index.branch.take(index.segment.take(rows)), index.links.of(rows.take(links)))

@@ -13,6 +13,7 @@ from auditor.columns.arrays import (
     Rows,
     changes,
     filled,
+    joined_pairs,
     marked,
     pick,
     sort_order,
@@ -30,9 +31,7 @@ class _Pairs:
     """For each number, the rows that go with it."""
 
     def __init__(self, pairs: list[tuple[Ints, Ints]]) -> None:
-        one, other = (
-            np.concatenate(each, dtype=np.int32) for each in zip((filled(0, 0),) * 2, *pairs, strict=True)
-        )
+        one, other = joined_pairs(pairs)
         order = sort_order(one)
         self.one, self.other = one.take(order), other.take(order)
 
@@ -209,7 +208,7 @@ class Index:
         return self._by_chain.take(spread(starts, ends - starts)[0])
 
     def _with_frames(self, included: Mask, in_graph: Mask) -> Mask:
-        """Adds enough of each branch that is mentioned, and of those above it, to tell its fate and its steps."""
+        """Adds enough of each branch that is mentioned, and of those above it, to tell fates and steps."""
         for settled in self._settled:
             included[settled[in_graph]] = True
         rows, framed = where(included), np.zeros(len(self.branch), np.bool_)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from auditor.agents.facts import AgentFacts
-from auditor.columns.arrays import NEVER, Ints, Mask, Rows
+from auditor.columns.arrays import NEVER, Ints, Mask, Rows, joined_pairs
 from auditor.columns.ranges import merged
 from auditor.config import Config
 from auditor.config.memory import require_memory
@@ -72,10 +72,7 @@ def piece_of(
         draft.conflicts = tuple((branch[one], branch[other]) for one, other in draft.conflicts)
     tally.gaps += found.gaps
     stretches = found.stretches + [each for each in counted if isinstance(each, Stretches)]
-    first, last = (
-        np.concatenate([moment[:0], *(moment[getattr(each, end)] for each in stretches)])
-        for end in ("first", "last")
-    )
+    first, last = joined_pairs((moment[each.first], moment[each.last]) for each in stretches)
     seen = log.excerpt.owned.take(facts.observations) & (not log.excerpt.seeks_cycles)
     return Piece(
         entries,
@@ -118,8 +115,7 @@ class Joiner:
         self._observations.append(piece.observations)
 
     def stretches(self) -> tuple[Rows, Rows]:
-        starts, ends = map(np.concatenate, zip(*self._stretches, strict=True))
-        return starts, ends
+        return merged(*joined_pairs(self._stretches))
 
     def outcomes(self) -> Iterator[Outcome]:
         for gap, runs in self._runs_with.items():
@@ -158,7 +154,7 @@ class Joiner:
                 yield Outcome(names.findings("agents", batch, worded))
 
     def _one_for_each_branch_and_key(self, branch: Ints) -> list[int]:
-        """The entries that are reported, in order. As in `tell_hits`, the surest tells and the earliest taints."""
+        """The entries to report, in order. As in `tell_hits`, the surest tells and the earliest taints."""
         drafts = [entry.draft for entry in self._entries]
         chosen: dict[object, int] = {}
         for number in sorted(range(len(drafts)), key=lambda at: (drafts[at].certainty, drafts[at].subject)):
@@ -175,7 +171,7 @@ class Joiner:
         index, (seeds, places) = self._scope.index, seeds_of(drafts)
         if not len(seeds):
             return seeds, Tainted(seeds, seeds < 0)
-        seen, effect = map(np.concatenate, zip(*self._observations, strict=True))
+        seen, effect = joined_pairs(self._observations)
         self._observations.clear()
         links, otherwise = index.links, "or check fewer rules with --select"
         count = len(seen) + len(links.one)

@@ -19,6 +19,7 @@ from auditor.columns.arrays import (
     changes,
     dense_ranks,
     factorize,
+    joined_pairs,
     marked,
     running_greatest,
     sort_order,
@@ -161,8 +162,7 @@ def chains_of(columns: pl.DataFrame, declared: pl.DataFrame, actors: Callable[[R
     if declared.height:
         tied = columns.filter(is_point | is_first).join(declared, "chain")
         ties.append((tied["row"].to_numpy(), tied["row_right"].to_numpy()))
-    one, other = map(np.concatenate, zip((rows[:0], rows[:0]), *ties, strict=True))
-    return Chains(rows, where(is_first), where(is_point), (one, other))
+    return Chains(rows, where(is_first), where(is_point), joined_pairs(ties))
 
 
 class _Events(NamedTuple):

@@ -7,11 +7,24 @@ import numpy as np
 import polars as pl
 
 from auditor.agents.coverage import holes, unsettled_writers, were_kept
+from auditor.agents.effects import landings
 from auditor.agents.facts import AgentFacts
 from auditor.agents.retries import next_spawns
 from auditor.agents.rules.barrier import late_divergences, piecemeal_commits, selections_after
 from auditor.agents.steps import Steps
-from auditor.columns.arrays import NEVER, Ints, Mask, Rows, changes, greatest, marked, sort_order, where
+from auditor.columns.arrays import (
+    NEVER,
+    Ints,
+    Mask,
+    Rows,
+    changes,
+    greatest,
+    joined_pairs,
+    marked,
+    pick,
+    sort_order,
+    where,
+)
 from auditor.columns.frames import integers
 from auditor.config import Config
 from auditor.core.report import Gap
@@ -79,29 +92,22 @@ class Outline(NamedTuple):
     segment: Ints
     position: Ints
     settled: list[Rows]
-    """By event: when its step is settled. And the same if branches with no outcome were kept, if any wrote."""
+    """By event: when its step is settled. If a branch with no outcome wrote, the same if it were kept."""
     segments: pl.DataFrame
-    """`branch`, `run`, `ordinal`, `by_clock`, `flags`, and `horizon`: the last event at which its reads matter."""
+    """`branch`, `run`, `ordinal`, `by_clock`, `flags`, and the `horizon` up to which its reads matter."""
     links: Rows
     linked: Ints
     """The spawns and merges that name a branch, and that branch."""
     frame: tuple[Ints, Rows]
     """Pairs: a branch, and an event without which its fate, life or rivals would be misread."""
     ties: tuple[Rows, Rows]
-    """Pairs: a read, and a later event by which its branch acted on it."""
+    """Pairs: a read and a later event by which its branch acted on it, or a write and its landing."""
     holes: Gap
 
 
 def outline_of(columns: pl.DataFrame) -> Outline:
-    numbers = columns.select("run", *ID_FIELDS)
-    events = conform(columns.drop(numbers.columns)).with_columns(numbers)
-    if (columns["run"] != columns["run"][0]).any():
-        events = events.with_columns(scope=pl.lit(0, pl.UInt32))
-    log = Log(events, columns["by_clock"].to_numpy(), Config())
-    log.by_clock = _basis(log).take(log.run)
-    facts = AgentFacts(log, branches := derive_branches(log))
-    if faults := branches.faulty_rows():
-        raise LineageError(columns["row"][min(faults)], *faults[min(faults)][1:])
+    facts = _facts_of(columns)
+    log, branches = facts.log, facts.branches
     settled = [_settled(facts)]
     if (writers := unsettled_writers(facts)).any():
         settled.append(_settled(were_kept(facts, writers)))
@@ -111,48 +117,35 @@ def outline_of(columns: pl.DataFrame) -> Outline:
     is_long &= ~(branches.external & branches.having(branches.merges))
     long_rows = where(is_long.take(facts.branch)).astype(np.int32)
     long_rows = long_rows[sort_order(facts.branch[long_rows])]
-    owner, op = facts.branch[long_rows], log.op[long_rows]
-    # Nothing that a mere observer reads is ever replaced or reconciled.
-    acts = branches.having(np.append(log.rows(Op.WRITE), where(log.flag("refresh"))))
-    observes = (branches.external | branches.open) & ~acts
-    stops = (op == Op.COMMIT) | ((op == Op.WRITE) & branches.external[owner]) | observes[owner]
+    owner, stops = facts.branch[long_rows], _ends_segment(facts, long_rows)
     sizes = 1 + np.bincount(owner[stops], minlength=branches.count).astype(np.int32)
     first = sizes.cumsum(dtype=np.int32) - sizes
     segment, before = first.take(facts.branch), stops.cumsum(dtype=np.int32) - stops
     segment[long_rows] += before - np.maximum.accumulate(before * changes(owner))
 
-    loser, select, is_rival = _selections(facts)
+    effects = branches.by(branches.discarded, log.rows(Op.SEND, Op.CALL))
+    loser, (select, is_rival) = facts.branch[effects], selections_after(facts, facts.branch[effects], effects)
     horizon = np.maximum(branches.lifetime[1], greatest(branches.count, loser[is_rival], select[is_rival]))
     horizon = np.maximum(horizon, np.where(branches.discarded, branches.discarded_at, 0)).repeat(sizes)
     horizon[segment[long_rows[stops]]] = long_rows[stops]
-    cut = sum(each * (CUT << bit) for bit, each in enumerate(facts.cut))
-    flags = (
-        branches.kept * KEPT + branches.discarded * DISCARDED + is_long * LONG + np.take(cut, branches.run)
-    )
+    cut = np.take(sum(each * (CUT << bit) for bit, each in enumerate(facts.cut)), branches.run)
     by_branch = {
         "branch": first,
         "run": columns["run"].gather(branches.attempts.named_at).to_numpy(),
         "ordinal": branches.attempts.ordinal.astype(np.int32),
         "by_clock": log.by_clock.take(branches.attempts.named_at),
-        "flags": flags.astype(np.int8),
+        "flags": (branches.kept * KEPT + branches.discarded * DISCARDED + is_long * LONG + cut).astype(
+            np.int8
+        ),
     }
+
     # A branch acts on a record that is based on another key for as long as it does anything.
     record_reads = branches.by(is_long, where(columns["reads_record"].to_numpy()))
     deeds = np.append(record_reads, branches.by(branches.having(record_reads), log.rows(*_DEEDS)))
     last_deeds = greatest(branches.count, facts.branch[deeds], deeds)[facts.branch[record_reads]]
-    framed, frame = map(
-        np.concatenate,
-        zip(
-            (loser, select),
-            (facts.branch[deeds], deeds),
-            *_frames(facts, long_rows, columns["labelled"]),
-            strict=True,
-        ),
+    framed, frame = joined_pairs(
+        [(loser, select), (facts.branch[deeds], deeds), *_frames(facts, long_rows, columns["labelled"])]
     )
-    reads = log.rows(Op.READ, Op.SCAN)
-    spawns = next_spawns(facts, reads)
-    is_acted_on = spawns < horizon.take(segment.take(reads))
-    ties = np.append(reads[is_acted_on], record_reads), np.append(spawns[is_acted_on], last_deeds)
     return Outline(
         segment,
         log.position(np.arange(log.size, dtype=np.int32)),
@@ -161,13 +154,35 @@ def outline_of(columns: pl.DataFrame) -> Outline:
         branches.attempts.links,
         first.take(branches.attempts.linked),
         (first.take(framed[frame != NEVER]), frame[frame != NEVER]),
-        ties,
+        joined_pairs([(record_reads, last_deeds), *_ties(facts, is_long, horizon, segment)]),
         holes(log),
     )
 
 
+def _facts_of(columns: pl.DataFrame) -> AgentFacts:
+    numbers = columns.select("run", *ID_FIELDS)
+    events = conform(columns.drop(numbers.columns)).with_columns(numbers)
+    if (columns["run"] != columns["run"][0]).any():
+        events = events.with_columns(scope=pl.lit(0, pl.UInt32))
+    log = Log(events, columns["by_clock"].to_numpy(), Config())
+    log.by_clock = _basis(log).take(log.run)
+    branches = derive_branches(log)
+    if faults := branches.faulty_rows():
+        raise LineageError(columns["row"][min(faults)], *faults[min(faults)][1:])
+    return AgentFacts(log, branches)
+
+
+def _ends_segment(facts: AgentFacts, rows: Rows) -> Mask:
+    log, branches, owner, op = facts.log, facts.branches, facts.branch[rows], facts.log.op[rows]
+    # Nothing that a mere observer reads is ever replaced or reconciled.
+    acts = branches.having(np.append(log.rows(Op.WRITE), where(log.flag("refresh"))))
+    observes = (branches.external | branches.open) & ~acts
+    stops: Mask = (op == Op.COMMIT) | ((op == Op.WRITE) & branches.external[owner]) | observes[owner]
+    return stops
+
+
 def _basis(log: Log) -> Ints:
-    """By run. A chunk that had only part of one may have missed that each of its processes counts for itself."""
+    """By run. A chunk with only part of one may have missed that its processes count for themselves."""
     runs, seq = len(log.first_of_run), log.events["seq"]
     basis = greatest(runs, log.run, log.by_clock).astype(np.int8)
     by_clock = marked(runs, log.run[log.by_clock == BY_CLOCK])
@@ -188,10 +203,16 @@ def _settled(facts: AgentFacts) -> Rows:
     return moments
 
 
-def _selections(facts: AgentFacts) -> tuple[Ints, Rows, Mask]:
-    """Losers, the selections that followed their sends and calls, and whether a rival was selected."""
-    effects = facts.branches.by(facts.branches.discarded, facts.log.rows(Op.SEND, Op.CALL))
-    return facts.branch[effects], *selections_after(facts, facts.branch[effects], effects)
+def _ties(facts: AgentFacts, is_long: Mask, horizon: Rows, segment: Ints) -> Iterator[tuple[Rows, Rows]]:
+    log, branches = facts.log, facts.branches
+    reads = log.rows(Op.READ, Op.SCAN)
+    spawns = next_spawns(facts, reads)
+    is_acted_on = spawns < horizon.take(segment.take(reads))
+    yield reads[is_acted_on], spawns[is_acted_on]
+    writes = branches.by(branches.merged_at != NEVER, log.rows(Op.WRITE))
+    landed = landings(log, branches, writes)
+    in_long = (landed != NEVER) & is_long[pick(facts.branch, landed)]
+    yield writes[in_long], landed[in_long]
 
 
 def _frames(facts: AgentFacts, long_rows: Rows, labelled: pl.Series) -> Iterator[tuple[Ints, Rows]]:
