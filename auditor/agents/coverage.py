@@ -96,8 +96,12 @@ def unsettled_writers(facts: AgentFacts) -> Mask:
     return _awaited(facts) & facts.branches.having(facts.log.rows(Op.WRITE))
 
 
-def were_kept(facts: AgentFacts, branches: Mask) -> AgentFacts:
-    return facts.supposing(replace(facts.branches, chosen=facts.branches.chosen | branches))
+def were_kept(facts: AgentFacts, wanted: Mask) -> AgentFacts:
+    """The scopes that have none of these branches are discarded whole, so that they cost nothing."""
+    branches = facts.branches
+    concerned = marked(len(facts.log.scope_starts), branches.scope[wanted]).take(branches.scope)
+    rollback = branches.first_rollback * concerned
+    return facts.supposing(replace(branches, chosen=branches.chosen | wanted, first_rollback=rollback))
 
 
 def _racing_without_outcome(facts: AgentFacts, writers: Mask) -> Iterator[RunGap | Stretches]:
