@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from math import inf
 from time import monotonic
 from typing import NamedTuple
@@ -107,7 +107,7 @@ def _logged_cycles(facts: AgentFacts, graph: Dependencies, told: Mask) -> list[C
     if not cycles:
         return []
     links = [link for cycle in cycles for link in cycle.links]
-    kind, before, after = np.array(links, np.int64)[:, 2:].T
+    kind, before, after = _columns(links)[2:]
     starts = np.cumsum([0, *(len(cycle.links) for cycle in cycles[:-1])])
     certainty = np.maximum(
         edge_certainty(facts, kind, before, after), turn_certainty(facts, kind, before, after, starts)
@@ -146,11 +146,14 @@ def _cycles_in_any_order(
     return components
 
 
+def _columns(links: Sequence[Link]) -> Ints:
+    return np.fromiter(chain.from_iterable(links), np.int64).reshape(-1, len(Link._fields)).T
+
+
 def _orderings(facts: AgentFacts, graph: Dependencies, links: Sequence[Link]) -> list[Ordering]:
     """A branch that merely goes on to its next step is no edge between branches."""
-    source_step, target_step, kind, before, after = (
-        np.array([link for link in links if link.before != NEVER], np.int64).reshape(-1, 5).T
-    )
+    columns = _columns(links)
+    source_step, target_step, kind, before, after = columns[:, columns[3] != NEVER]
     source, target = facts.branch[before], facts.branch[after]
     timed, spawned = kind == Kind.REALTIME, (kind == Kind.LINEAGE) & (facts.log.op[after] == Op.SPAWN)
     merged = (kind == Kind.LINEAGE) & ~spawned
