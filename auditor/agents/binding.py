@@ -41,6 +41,8 @@ class Bindings:
     """Reads of a state that some party outside the log left."""
     after: Rows
     """The write that this state followed, for each."""
+    unplaced: Rows
+    """Reads that only their place among nearby writes binds, where the clocks leave that place open."""
 
 
 def bind_reads(log: Log, branches: Branches, versions: Versions, visibility: Visibility) -> Bindings:
@@ -63,7 +65,7 @@ class _Binder:
     def __init__(self, log: Log, branches: Branches, versions: Versions, visibility: Visibility) -> None:
         self._log, self._branches, self._versions, self._visibility = log, branches, versions, visibility
         self.bound = Bindings(
-            filled(log.size, NEVER), np.zeros(log.size, np.int8), filled(0, 0), filled(0, 0)
+            filled(log.size, NEVER), np.zeros(log.size, np.int8), filled(0, 0), filled(0, 0), filled(0, 0)
         )
 
     def by_version(self, reads: Rows) -> None:
@@ -193,4 +195,8 @@ class _Binder:
                 (reads, find(groups, reads, *by_another))
                 for find in (timeline.before_by_another, timeline.after_by_another)
             ]
-        self._doubt(reads, np.maximum.reduce([log.order_certainty(one, other) for one, other in rivals]))
+        certainty = np.maximum.reduce([log.order_certainty(one, other) for one, other in rivals])
+        self._doubt(reads, certainty)
+        self.bound = replace(
+            self.bound, unplaced=np.append(self.bound.unplaced, reads[certainty == POSSIBLE])
+        )

@@ -11,6 +11,7 @@ from auditor.agents.rules.serializability import cycles
 from auditor.agents.scans import MOST_MISSED
 from auditor.columns.arrays import NEVER, NONE, Ints, Mask, filled, marked, sort_order, where
 from auditor.columns.frames import integers, present
+from auditor.columns.neighbours import next_alike
 from auditor.core.report import Gap
 from auditor.core.vocabulary import Op
 from auditor.facts.log import Log
@@ -69,6 +70,13 @@ def gaps(facts: AgentFacts) -> Iterator[Gap | RunGap | Stretches]:
         BOUND_READS,
         len(_from_missing_writes(facts, reads[~unversioned])),
     )
+    yield Gap(
+        "reads may have come before or after another branch's write, for all that clocks and values tell",
+        "Log a numbered `version` on each read and write, or one `seq` that all processes share",
+        BOUND_READS,
+        len(log.own(_may_hide_a_fault(facts))),
+        inconclusive=True,
+    )
     if log.excerpt is None:
         yield holes(log)
     yield Gap(
@@ -120,6 +128,18 @@ def _racing_without_outcome(facts: AgentFacts, writers: Mask) -> Iterator[RunGap
             yield each
     involved = np.concatenate(racing)
     yield RunGap(RACE_UNSETTLED, branches.start[involved[writers[involved]]])
+
+
+def _may_hide_a_fault(facts: AgentFacts) -> Ints:
+    """The times give these reads a legal source. Another that fits would be a loser's write, or a lost update."""
+    log, branches, reads = facts.log, facts.branches, facts.bindings.unplaced
+    reads = branches.by(~branches.discarded, reads[~facts.replaced[reads]])
+    if not len(reads):
+        return reads
+    writes, key = log.rows(Op.WRITE), log.key[reads]
+    overwrites = next_alike(reads, writes, facts.branch, log.key) != NEVER
+    withdrawn = writes[facts.visibility.until[writes] != NEVER]
+    return reads[(overwrites & (log.label[reads] == NONE)) | np.isin(key, log.key[withdrawn])]
 
 
 def holes(log: Log) -> Gap:

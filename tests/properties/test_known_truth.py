@@ -27,8 +27,12 @@ def test_ways_of_degrading_together(seed):
     rng = random.Random(seed)
     styles = {rng.choice(each) for each in (VALUES, RUNS, CLOCKS, SHIPPING)}
     tally = score(styles, rng.choice(list(PROTOCOLS)), rng.random() < 0.5, seed)
-    # Clocks that give a legal order are believed, and here nothing else says what a read saw.
-    has_only_clocks = styles & {"few-values", "no-values"} and styles & {"skewed-clocks", "whole-seconds"}
-    assert tally["false alarm"] == 0, styles
-    assert tally["false clean"] <= (0.1 * tally.total() if has_only_clocks else 0), styles
+    assert tally["false alarm"] == tally["false clean"] == 0, styles
     assert tally["right"] >= 0.3 * tally.total(), styles
+
+
+@pytest.mark.parametrize("visible", PROTOCOLS)
+@pytest.mark.parametrize("values", ["few-values", "no-values"])
+def test_times_that_happen_to_give_a_legal_order_prove_nothing(values, visible):
+    tallies = [score([values, "whole-seconds"], visible, True, seed) for seed in range(3)]
+    assert set().union(*tallies) == {"right", "undecided"}

@@ -211,14 +211,8 @@ def score(styles, visible, declared, seed=0, episodes=60):
     for style in (style for style in DEGRADATIONS if style in styles):
         events = DEGRADATIONS[style](events, rng)
     keys = {"*": {"shared": "sandboxes" not in styles, "visible": visible}} if declared else {}
-    with tempfile.TemporaryDirectory() as folder:
-        for host in {event["host"] for event in events}:
-            lines = (json.dumps(event) + "\n" for event in events if event["host"] == host)
-            Path(folder, f"host{host}.jsonl").write_text("".join(lines))
-        report = auditor.audit(
-            folder, auditor.Config(), keys=keys, clock_skew=SKEW_MS / 1000 * ("skewed-clocks" in styles)
-        )
-    assert not report.problems
+    settings = {"keys": keys, "clock_skew": SKEW_MS / 1000 * ("skewed-clocks" in styles)}
+    report = _audit(events, settings)
     convicted, doubted = (
         {each.run.partition("-")[0] for each in report.findings if holds(each)}
         for holds in (lambda each: each.severity == "error", lambda each: each.undecided)
@@ -227,9 +221,25 @@ def score(styles, visible, declared, seed=0, episodes=60):
     for name, harmed in truth.items():
         if name in convicted:
             tally["right" if harmed else "false alarm"] += 1
+        elif name in doubted:
+            tally["undecided"] += 1
+        elif harmed:
+            # A gap names no run, so it takes an audit of this episode alone to tell whether it is passed.
+            alone = _audit([each for each in events if each["run"].partition("-")[0] == name], settings)
+            tally["false clean" if alone.verdict == "clean" else "undecided"] += 1
         else:
-            tally["undecided" if name in doubted else "false clean" if harmed else "right"] += 1
+            tally["right"] += 1
     return tally
+
+
+def _audit(events, settings):
+    with tempfile.TemporaryDirectory() as folder:
+        for host in {event["host"] for event in events}:
+            lines = (json.dumps(event) + "\n" for event in events if event["host"] == host)
+            Path(folder, f"host{host}.jsonl").write_text("".join(lines))
+        report = auditor.audit(folder, auditor.Config(), **settings)
+    assert not report.problems
+    return report
 
 
 if __name__ == "__main__":
