@@ -15,6 +15,7 @@ from auditor.engine.coverage import Tally, tally_of
 from auditor.engine.derivation import derive_facts
 from auditor.engine.findings import finish, run_rules
 from auditor.engine.outcome import Outcome
+from auditor.engine.oversized import audit_oversized
 from auditor.engine.partitions import map_parts
 from auditor.engine.scopes import survey_of
 from auditor.engine.selection import enabled_rules
@@ -68,7 +69,6 @@ class Audit:
         progress("auditing", 0, trace.height)
         surveyed = survey_of(trace, self._config)
         whole = Outcome(
-            problems=[problem for problem in surveyed.plan.problems if problem not in trace.problems],
             tally=Tally(
                 skipped=Counter(trace.skipped),
                 gaps=trace.gaps + surveyed.gaps,
@@ -78,7 +78,11 @@ class Audit:
         )
 
         def outcomes() -> Iterator[Outcome]:
-            for outcome in map_parts(partial(_audit_within, self._judge.window), trace, self._config):
+            done = []
+            for runs, found in audit_oversized(trace.store, surveyed, self._config):
+                done.append(runs)
+                yield from found
+            for outcome in map_parts(partial(_audit_within, self._judge.window), trace, self._config, done):
                 yield outcome
                 progress("auditing", whole.tally.events, trace.height)
 

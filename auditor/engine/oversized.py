@@ -16,36 +16,57 @@ from auditor.engine.survey import Survey
 from auditor.events.store import PART_EVENTS, RUN_BYTES, Store
 
 _COMFORTABLE = 0.7
-"""Of the memory. What a whole scope needs is only an estimate."""
-_INDEX_BYTES, _OUTLINE_BYTES, _BRANCH_BYTES = 26, 50, 30
-"""For each event; for each event of the longest run, while that is indexed; and for each run."""
-_BUFFERS = 24
+"""Of the free memory, for a scope that is audited whole. What it needs is only an estimate."""
+_EVENT_BYTES, _RUN_BYTES = 24, 24
+"""Of the index."""
+_OUTLINE_BYTES = 60
+"""For each event of the longest run, while that is indexed."""
+_BUFFERS = 32
+_FEWEST_EVENTS = 1000
 
 
-class Excerpted(NamedTuple):
+class Oversized(NamedTuple):
     runs: Ints
     outcomes: Iterable[Outcome]
+    """Or its refusal."""
 
 
-def too_large_to_be_whole(store: Store, surveyed: Survey, config: Config) -> Iterator[Excerpted]:
-    """Those that were audited in excerpts, or refused. One that can't be cut but just fits is left to the plan."""
-    census, plan = store.census, surveyed.plan
-    free = usable_memory(config) - RUN_BYTES * len(census.events)
+def audit_oversized(store: Store, surveyed: Survey, config: Config) -> Iterable[Oversized]:
+    """One that can't be cut, but just fits, is left to be audited as a part."""
+    if config.scheduler is None:
+        return _audited(store, surveyed, config)
+    return store.near(_gathered, surveyed, config)
+
+
+def _gathered(store: Store, surveyed: Survey, config: Config) -> list[Oversized]:
+    return [Oversized(runs, list(outcomes)) for runs, outcomes in _audited(store, surveyed, config)]
+
+
+def _audited(store: Store, surveyed: Survey, config: Config) -> Iterator[Oversized]:
+    plan = surveyed.plan
     for runs in plan.oversized:
-        size, events, fits = census.bytes[runs].sum(), census.events[runs], plan.part[runs[0]] != NONE
-        if fits and size < _COMFORTABLE * free:
-            continue
-        index, buffer = _INDEX_BYTES * int(events.sum()) + _BRANCH_BYTES * len(runs), free // _BUFFERS
-        most = int((free - index - 3 * buffer) * events.sum() / size)
         try:
-            if index + _OUTLINE_BYTES * int(events.max()) > free or most < events.sum() ** 0.5 * 8:
-                raise UncuttableError
-            store.spill()
-            room = Room(min(most // 3, PART_EVENTS), most, buffer)
-            stream = partial(store.stream, runs, plan.scope)
-            yield Excerpted(runs, audit_in_excerpts(stream, surveyed.marked, room, config))
+            if room := _room(store, runs, config):
+                store.spill()
+                stream = partial(store.stream, runs, plan.scope)
+                yield Oversized(runs, audit_in_excerpts(stream, surveyed.marked, room, config))
         except UncuttableError as error:
-            if not fits:
+            if plan.part[runs[0]] == NONE:
                 problem = store.refusal(runs)
-                because = f", and they can't be audited in excerpts: {error}" if error.args else ""
-                yield Excerpted(runs, [Outcome(problems=[replace(problem, cause=problem.cause + because)])])
+                cause = f"{problem.cause}, and can't be audited in excerpts: {error}"
+                yield Oversized(runs, [Outcome(problems=[replace(problem, cause=cause)])])
+
+
+def _room(store: Store, runs: Ints, config: Config) -> Room | None:
+    """None if the scope is better audited whole."""
+    census = store.census
+    free = usable_memory(config) - RUN_BYTES * len(census.events)
+    size, events = float(census.bytes[runs].sum()), census.events[runs]
+    if size < _COMFORTABLE * free:
+        return None
+    count, buffer = int(events.sum()), free // _BUFFERS
+    free -= _EVENT_BYTES * count + _RUN_BYTES * len(runs) + 3 * buffer
+    most = int(free * count / size)
+    if most < _FEWEST_EVENTS or free < _OUTLINE_BYTES * int(events.max()):
+        raise UncuttableError("even an index of them is too large")
+    return Room(min(most // 3, PART_EVENTS), most, buffer)
