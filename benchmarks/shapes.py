@@ -1,6 +1,7 @@
 """Traces that would be quadratic, or overflow a stack, if the rules were read pair by pair."""
 
 import json
+import random
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from pathlib import Path
@@ -148,6 +149,22 @@ def racing_requests(path: Path, requests: int) -> None:
             for run in (first, first + 1):
                 yield run, _access("handler", "write", "stock", run + 1)
                 yield run, _event("handler", "commit")
+
+    _write_runs(path, events())
+
+
+def transfers(path: Path, requests: int) -> None:
+    """Each changes two of 50,000 accounts, so a chain of keys joins them all. One in 10,000 reads too early."""
+    rng, versions = random.Random(2027), [0] * 50_000
+
+    def events() -> Iterator[tuple[int, Event]]:
+        for run in range(requests):
+            for account in rng.sample(range(len(versions)), 2):
+                seen = max(versions[account] - (rng.random() < 0.00005), 0)
+                versions[account] += 1
+                yield run, _access("handler", "read", f"account/{account}", seen)
+                yield run, _access("handler", "write", f"account/{account}", versions[account])
+            yield run, _event("handler", "commit")
 
     _write_runs(path, events())
 
