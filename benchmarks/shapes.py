@@ -154,7 +154,7 @@ def racing_requests(path: Path, requests: int) -> None:
 
 
 def transfers(path: Path, requests: int) -> None:
-    """Each changes two of 50,000 accounts, so a chain of keys joins them all. One in 10,000 reads too early."""
+    """Each changes two of 50,000 accounts, so keys join them all. One in 10,000 reads an old version."""
     rng, versions = random.Random(2027), [0] * 50_000
 
     def events() -> Iterator[tuple[int, Event]]:

@@ -5,21 +5,47 @@ one `commutes` label form a block and have no edges among them. Two chains of hu
 writes up to this one" and "the block's writes from this one on".
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from auditor.agents.facts import AgentFacts
 from auditor.agents.steps import Steps
-from auditor.columns.arrays import NEVER, NONE, Ints, changes, marked, pick, where
+from auditor.columns.arrays import NEVER, NONE, Ints, Mask, changes, filled, marked, pick, where
 from auditor.graph.edges import Edges, Kind
 
 
-def conflict_edges(facts: AgentFacts, steps: Steps) -> Edges:
+@dataclass(frozen=True)
+class _Events:
+    """In place of steps: each event is a node."""
+
+    count: int
+
+    def of(self, rows: Ints) -> Ints:
+        return rows
+
+
+def edges_of_excerpt(facts: AgentFacts, owned: Mask) -> tuple[Ints, Ints]:
+    """Over all excerpts, these give a path wherever the whole has an edge. A block of commuting writes may
+    lie in several, so here its writes are chained like any others.
+    """
+    events = _Events(facts.log.size)
+    edges = conflict_edges(facts, events, commuting=False)
+    edges = edges[owned.take(np.where(edges.kind == Kind.RW, edges.before, edges.after))]
+    if len(facts.log.own(facts.relied_scans)):
+        edges = Edges.concat([edges, scan_edges(facts, events, events.count)])
+    source, target = (np.where(end < events.count, end, events.count - 1 - end) for end in edges.columns[:2])
+    return source, target
+
+
+def conflict_edges(facts: AgentFacts, steps: Steps | _Events, commuting: bool = True) -> Edges:
+    labels = facts.log.label if commuting else filled(facts.log.size, NONE)
     versions, kept = facts.versions, facts.branches.kept
     is_kept = facts.in_graph.take(versions.writes)
     writes, key = versions.writes[is_kept], versions.keys[is_kept]
     if not len(writes):
         return Edges.concat([])
-    label, writer = facts.log.label.take(writes), steps.of(writes)
+    label, writer = labels.take(writes), steps.of(writes)
     opens = changes(key, label) | (label == NONE)
     closes = np.roll(opens, -1)
     inner = where(~opens)
@@ -35,12 +61,12 @@ def conflict_edges(facts: AgentFacts, steps: Steps) -> Edges:
     later = np.r_[0, is_kept.cumsum()].astype(np.int32).take(facts.slot.take(reads))
     earlier = later - 1
     # A read passes over a block that it commutes with.
-    labelled = where(facts.log.label.take(reads) != NONE)
+    labelled = where(labels.take(reads) != NONE)
     if len(labelled):
         block = opens.cumsum() - 1
         for side, beyond in ((earlier, where(opens) - 1), (later, where(closes) + 1)):
-            commuting = labelled[pick(label, side[labelled]) == facts.log.label[reads[labelled]]]
-            side[commuting] = beyond[block[side[commuting]]]
+            passing = labelled[pick(label, side[labelled]) == labels[reads[labelled]]]
+            side[passing] = beyond[block[side[passing]]]
     saw, missed = where(pick(key, earlier) == read_key), where(pick(key, later) == read_key)
     earlier, later = earlier[saw], later[missed]
 
@@ -62,7 +88,7 @@ def _between(source: Ints, target: Ints, kind: Kind, before: Ints, after: Ints) 
     return Edges.of(source.take(apart), target.take(apart), kind, before.take(apart), after.take(apart))
 
 
-def scan_edges(facts: AgentFacts, steps: Steps, first_hub: int) -> Edges:
+def scan_edges(facts: AgentFacts, steps: Steps | _Events, first_hub: int) -> Edges:
     """Chains of hubs stand for "the writes under the prefix up to this one", and "from this one on"."""
     log, scans, is_kept = facts.log, facts.scans, facts.in_graph
     counts = marked(log.size, facts.relied_scans) & is_kept

@@ -15,7 +15,7 @@ from auditor.columns.neighbours import next_alike
 from auditor.core.report import Gap
 from auditor.core.vocabulary import Op
 from auditor.facts.log import Log
-from auditor.rules.rule import Hits, RunGap, Stretches, Witness
+from auditor.rules.rule import Conflicts, Hits, RunGap, Witness
 
 CUT = "the {} of the export cuts"
 BOUND_READS = ("phantom-commit", "soft-read-rebinding", "pin-violation", "non-serializable", "lost-update")
@@ -33,7 +33,7 @@ RACE_UNSETTLED = Gap(
 )
 
 
-def gaps(facts: AgentFacts) -> Iterator[Gap | RunGap | Stretches]:
+def gaps(facts: AgentFacts) -> Iterator[Gap | RunGap | Conflicts]:
     log, branches, cut = facts.log, facts.branches, facts.cut
     if (writers := unsettled_writers(facts)).any():
         yield from _racing_without_outcome(facts, writers)
@@ -112,7 +112,7 @@ def were_kept(facts: AgentFacts, wanted: Mask) -> AgentFacts:
     return facts.supposing(replace(branches, chosen=branches.chosen | wanted, first_rollback=rollback))
 
 
-def _racing_without_outcome(facts: AgentFacts, writers: Mask) -> Iterator[RunGap | Stretches]:
+def _racing_without_outcome(facts: AgentFacts, writers: Mask) -> Iterator[RunGap | Conflicts]:
     """Those of these open branches that would lose an update or be on a cycle, were they kept."""
     log, branches, supposed = facts.log, facts.branches, were_kept(facts, writers)
     racing = [filled(0, 0)]
@@ -124,14 +124,14 @@ def _racing_without_outcome(facts: AgentFacts, writers: Mask) -> Iterator[RunGap
     for each in cycles.find(supposed):
         if isinstance(each, Witness):
             racing.append(np.array(each.members, np.int32))
-        elif isinstance(each, Stretches):
+        elif isinstance(each, Conflicts):
             yield each
     involved = np.concatenate(racing)
     yield RunGap(RACE_UNSETTLED, branches.start[involved[writers[involved]]])
 
 
 def _may_hide_a_fault(facts: AgentFacts) -> Ints:
-    """The times give these reads a legal source. Another that fits would be a loser's write, or a lost update."""
+    """Another source that the times allow these reads might be a loser's write, or make a lost update."""
     log, branches, reads = facts.log, facts.branches, facts.bindings.unplaced
     reads = branches.by(~branches.discarded, reads[~facts.replaced[reads]])
     if not len(reads):
@@ -139,7 +139,7 @@ def _may_hide_a_fault(facts: AgentFacts) -> Ints:
     writes, key = log.rows(Op.WRITE), log.key[reads]
     overwrites = next_alike(reads, writes, facts.branch, log.key) != NEVER
     withdrawn = writes[facts.visibility.until[writes] != NEVER]
-    return reads[(overwrites & (log.label[reads] == NONE)) | np.isin(key, log.key[withdrawn])]
+    return reads.compress((overwrites & (log.label[reads] == NONE)) | np.isin(key, log.key[withdrawn]))
 
 
 def holes(log: Log) -> Gap:

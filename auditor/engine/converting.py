@@ -7,6 +7,7 @@ import polars as pl
 
 from auditor.core.wording import count
 from auditor.engine.export import export_of
+from auditor.events.store import Store
 from auditor.events.table import NAME
 from auditor.events.trace import Trace
 from auditor.facts.ordering import order_events
@@ -17,7 +18,7 @@ class Conversion:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self.problems = list(trace.problems)
+        self.problems = trace.problems + trace.store.kept(Store.plan).problems
         self.skipped = Counter(trace.skipped)
         self.ops: Counter[str] = Counter()
         self.runs = 0

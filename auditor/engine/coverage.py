@@ -14,7 +14,7 @@ from auditor.core.vocabulary import EFFECTS, Op
 from auditor.core.wording import count, listing
 from auditor.engine.kinds import all_rules, kind_of
 from auditor.facts.protocol import Facts
-from auditor.rules.rule import Rule, RunGap, Stretches
+from auditor.rules.rule import Conflicts, Rule, RunGap
 
 _WORK = (Op.READ, Op.SCAN, Op.REBIND, Op.RECEIVE, *EFFECTS)
 _BUSY = Gap("", "")
@@ -60,7 +60,7 @@ def tally_of(facts: Facts) -> Tally:
     return tally
 
 
-def count_into(tally: Tally, facts: Facts) -> Iterator[RunGap | Stretches]:
+def count_into(tally: Tally, facts: Facts) -> Iterator[RunGap | Conflicts]:
     """Counts the log's own events. What is counted by run is yielded, as a run may be in several excerpts."""
     log, branches, kind = facts.log, facts.branches, kind_of(facts)
     tally.events += log.size if log.excerpt is None else int(log.excerpt.owned.sum())

@@ -18,7 +18,7 @@ from auditor.engine.readings import weigh_readings
 from auditor.events.store import PART_EVENTS
 from auditor.facts.protocol import Facts
 from auditor.facts.taint import spread_taint
-from auditor.rules.rule import Detector, Hits, Rule, Stretches, Verdicts, Witness
+from auditor.rules.rule import Conflicts, Detector, Hits, Rule, Verdicts, Witness
 from auditor.sources.workers import cores
 
 _THREAD_BYTES = 250
@@ -32,7 +32,7 @@ class Found:
     drafts: list[Draft] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     levels: list[Levels] = field(default_factory=list)
-    stretches: list[Stretches] = field(default_factory=list)
+    conflicts: list[Conflicts] = field(default_factory=list)
 
 
 def run_rules(facts: Facts, rules: Iterable[Rule]) -> Found:
@@ -52,7 +52,7 @@ def run_rules(facts: Facts, rules: Iterable[Rule]) -> Found:
             witnesses = [each for each in results if isinstance(each, Witness)]
             room.take(len(witnesses), 3 * sum(len(witness.edges) for witness in witnesses))
             drafts += tell_witnesses(reading, detector.rule, witnesses)
-            found.stretches += [each for each in results if isinstance(each, Stretches)]
+            found.conflicts += [each for each in results if isinstance(each, Conflicts)]
             gaps = [each for each in results if isinstance(each, Gap)]
             found.gaps += gaps if reading is facts else [gap for gap in gaps if gap not in found.gaps]
             found.levels += [

@@ -21,6 +21,8 @@ _EVENT_BYTES, _RUN_BYTES = 24, 24
 """Of the index."""
 _OUTLINE_BYTES = 60
 """For each event of the longest run, while that is indexed."""
+_FAULTY_BYTES = 3000
+"""For each event that an excerpt owns, if nearly every branch has findings."""
 _BUFFERS = 32
 _FEWEST_EVENTS = 1000
 
@@ -69,4 +71,6 @@ def _room(store: Store, runs: Ints, config: Config) -> Room | None:
     most = int(free * count / size)
     if most < _FEWEST_EVENTS or free < _OUTLINE_BYTES * int(events.max()):
         raise UncuttableError("even an index of them is too large")
-    return Room(min(most // 3, PART_EVENTS), most, buffer)
+    return Room(
+        min(most // 3, usable_memory(config) // _FAULTY_BYTES + _FEWEST_EVENTS, PART_EVENTS), most, buffer
+    )

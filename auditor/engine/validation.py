@@ -9,6 +9,7 @@ from auditor.core.errors import Problem
 from auditor.core.progress import Progress
 from auditor.engine.derivation import derive_facts
 from auditor.engine.partitions import map_parts
+from auditor.engine.scopes import survey_of
 from auditor.events.trace import Trace
 
 
@@ -20,7 +21,7 @@ class Validation:
 
 
 def validate(trace: Trace, config: Config, progress: Progress) -> Validation:
-    whole = Validation([])
+    whole = Validation(list(survey_of(trace, config).plan.problems))
     for part in map_parts(_validate_part, trace, config):
         whole.problems += part.problems
         whole.runs += part.runs

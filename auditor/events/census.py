@@ -17,7 +17,7 @@ class Census:
     ) -> None:
         """`tables` gives each table's column of runs, and `event_bytes` what each of its events costs."""
         self._stretches = SpillBuffer(budget // 2)
-        seen = _Hashes() if on_disk else _Codes()
+        seen = RunningNumbers() if on_disk else _Codes()
         for table, names in enumerate(tables):
             # Logs often come run by run, so there are far fewer stretches to look up than events.
             identities = (names.cast(pl.String).hash() if on_disk else names.to_physical()).to_numpy()
@@ -58,8 +58,8 @@ class _Codes:
         return self._number.take(codes)
 
 
-class _Hashes:
-    """Sorted blocks, each over twice as long as the next, so that adding to them stays cheap."""
+class RunningNumbers:
+    """Of hashes, as they appear. They lie in sorted blocks, each over twice as long as the next."""
 
     def __init__(self) -> None:
         self._blocks: list[tuple[Ints, Ints]] = []

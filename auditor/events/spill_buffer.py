@@ -14,21 +14,31 @@ from auditor.events.table import NAME
 
 _ROW_BYTES = 64
 """What polars' estimate leaves out: the views of strings, and the names behind codes."""
+_GROUP_BYTES = 4 << 20
 
 
 def size_of(events: pl.DataFrame) -> int:
     return int(events.estimated_size()) + _ROW_BYTES * events.height
 
 
-def _uncoded(events: pl.DataFrame) -> pl.DataFrame:
+def uncoded(events: pl.DataFrame) -> pl.DataFrame:
     """Other columns keep their types, as not every table here is one of events."""
     return events.cast({NAME: pl.String})
 
 
 def to_parquet(events: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
-    _uncoded(events).write_parquet(buffer, compression="lz4", statistics=False)
+    # A row group is encoded whole, which takes several times its size.
+    rows = max(1, events.height * _GROUP_BYTES // max(size_of(events), 1))
+    uncoded(events).write_parquet(buffer, compression="lz4", statistics=False, row_group_size=rows)
     return buffer.getvalue()
+
+
+def release_memory() -> None:
+    """The C allocator keeps what numpy has freed, and it would count against the limit."""
+    import pyarrow as pa
+
+    pa.system_memory_pool().release_unused()
 
 
 def from_parquet(data: bytes, columns: Collection[str] | None = None) -> pl.DataFrame:
@@ -54,7 +64,7 @@ class SpillBuffer:
 
     def put(self, pile: int, events: pl.DataFrame) -> None:
         if self.spilled:  # One column of codes would keep every later part's names alive.
-            events = _uncoded(events)
+            events = uncoded(events)
         self._in_memory[pile].append(events)
         self._used += size_of(events)
         if self._used > self._budget:

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 PART_EVENTS = 500_000
 _AUDIT_BYTES = 100
 """What the facts and the rules need for each event, beside the event itself."""
-_RUN_BYTES = 20
+RUN_BYTES = 20
 """What the census and the plan keep of each run."""
 
 
@@ -113,10 +113,9 @@ class Store:
     def height(self) -> int:
         return self.near(lambda store: int(store.census.events.sum())) if self._left_out else self._height
 
-    def refuse_large_runs(self) -> list[Problem]:
-        """Those that `parts` leaves out, as they can't be audited within the limit."""
-        may_not_fit = self._height * max(self._event_bytes, default=0) > self._usable
-        return self.kept(Store.plan).problems if may_not_fit else []
+    def spill(self) -> None:
+        """Makes room."""
+        self._buffer.spill()
 
     def tables(
         self, columns: Collection[str] | None = None, among: Iterable[int] | None = None
@@ -151,7 +150,7 @@ class Store:
             for column in (events, size):
                 np.add.at(column, scope.take(followers), column.take(followers))
                 column[followers] = 0
-        too_large = where(size > max(self._usable - _RUN_BYTES * len(size), self._share))
+        too_large = where(size > max(self._usable - RUN_BYTES * len(size), self._share))
         fraction = np.maximum(
             events / np.float32(PART_EVENTS), size / np.float32(max(self._share, 1)), dtype=np.float32
         )
@@ -230,7 +229,7 @@ class Store:
         others = f" and {len(runs) - 1:,} that share keys with it were" if len(runs) > 1 else " was"
         whose = "their" if len(runs) > 1 else "its"
         events = self.census.events[runs].sum()
-        size = float(self.census.bytes[runs].sum()) + _RUN_BYTES * len(self.census.events)
+        size = float(self.census.bytes[runs].sum()) + RUN_BYTES * len(self.census.events)
         megabytes = int(1.1 * min(size + FIXED_BYTES, 2 * size)) // 10**6 + 1
         return Problem(
             file,

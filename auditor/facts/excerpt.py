@@ -19,4 +19,4 @@ class Excerpt:
     in_graph: Mask
     """Enough is here to tell its conflict edges."""
     seeks_cycles: bool
-    """Whether it is whole stretches that may hold cycles. If not, it only says where such stretches lie."""
+    """Whether it owns whole components that may hold cycles. If not, it only gives its edges."""

@@ -9,10 +9,8 @@ from auditor.columns.arrays import (
     Ints,
     Mask,
     changes,
-    filled,
     greatest,
     marked,
-    running_greatest,
     sort_order,
     spread,
     where,
@@ -47,24 +45,16 @@ def may_be_on_cycles(edges: Edges, nodes: int) -> Mask:
     source, target = edges.source, edges.target
     size = edges.size(nodes)
     if size > nodes:
-        place = places_in(sort_order(with_hubs(edges, np.arange(nodes, dtype=np.int32))))
+        # A hub stands just after the last real node that leads to it.
+        entering = (source < nodes) & (target >= nodes)
+        behind = greatest(size - nodes, target[entering] - nodes, source[entering])
+        place = places_in(sort_order(np.concatenate([np.arange(nodes, dtype=np.int32), behind])))
         source, target = place[source], place[target]
     back = where(source > target)
     uncovered = cover_counts(size, target[back], source[back]) == 0
     gaps = np.insert(uncovered.cumsum(dtype=np.int32), 0, 0)
     spanned: Mask = (gaps[source] == gaps[target]) & (source != target)
     return spanned
-
-
-def with_hubs(edges: Edges, rank: Ints) -> Ints:
-    """These ranks of the real nodes, and then for each hub the greatest among those that lead to it."""
-    nodes, entering = len(rank), edges.target >= len(rank)
-    source, hub = edges.source[entering], edges.target[entering] - nodes
-    rank = np.append(rank, filled(edges.size(nodes) - nodes, NONE))
-    chain = (~marked(len(rank) - nodes, hub[source + 1 == hub + nodes])).cumsum()
-    for _ in range(2):  # One chain of hubs may lead into another.
-        rank[nodes:] = running_greatest(chain, greatest(len(chain), hub, rank.take(source)))
-    return rank
 
 
 def places_in(order: Ints) -> Ints:

@@ -12,7 +12,7 @@ from auditor.core.vocabulary import Semantics
 from auditor.facts.branches import Branches
 from auditor.facts.log import Log
 from auditor.facts.protocol import Facts
-from auditor.rules.rule import Detector, RunGap, Stretches
+from auditor.rules.rule import Conflicts, Detector, RunGap
 
 F = TypeVar("F", bound=Facts)
 
@@ -57,7 +57,7 @@ class LogKind(Generic[F]):
     words: Words = Words()
     levels: tuple[Isolation, ...] | None = None
     """Those that it can be audited at. None if it has no use for a level."""
-    gaps: Callable[[F], Iterable[Gap | RunGap | Stretches]] = lambda facts: ()
+    gaps: Callable[[F], Iterable[Gap | RunGap | Conflicts]] = lambda facts: ()
     """What its input lacks. Their counts must add up over any partition of the scopes."""
 
     doubts: Sequence[Doubt[F]] = ()

@@ -86,11 +86,11 @@ class Verdicts:
 
 
 @dataclass(frozen=True)
-class Stretches:
-    """Of an excerpt: from which event to which the steps of a cycle may end."""
+class Conflicts:
+    """What an excerpt gives in place of cycles: its edges, between events and hubs, which are negative."""
 
-    first: Ints
-    last: Ints
+    source: Ints
+    target: Ints
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class RunGap:
     rows: Ints
 
 
-Result = Hits | Witness | Verdicts | Gap | Stretches
+Result = Hits | Witness | Verdicts | Gap | Conflicts
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class TraceBuilder:
             for file, total in self._problem_counts.items()
             if total > _PROBLEMS_PER_FILE
         ]
-        problems = self._problems + unlisted + self._refuse_ambiguous_runs() + self._store.refuse_large_runs()
+        problems = self._problems + unlisted + self._refuse_ambiguous_runs()
         unseen = [
             Gap(f"no event has {path}, which is mapped to {name}", "Check it under [fields]")
             for name, path in sorted(self._config.fields.items())

@@ -104,7 +104,8 @@ SHAPES = {
 def test_a_scope_over_the_limit_gives_the_same_bytes(shape, tmp_path):
     logs = SHAPES[shape](tmp_path)
     whole, cut = (
-        run_cli("check", logs, "--output-format", "json", *flags) for flags in ([], ["--memory-limit", "12MB"])
+        run_cli("check", logs, "--output-format", "json", *flags)
+        for flags in ([], ["--memory-limit", "12MB"])
     )
     assert run_cli("validate", logs, "--memory-limit", "12MB").exit_code == 2, "it must not fit whole"
     assert json.loads(whole.stdout)["suspects"]

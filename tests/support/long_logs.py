@@ -11,7 +11,7 @@ _NAMES = ("branch", "parent", "source", "key", "based_on")
 
 
 def busy_run(seed, length=400):
-    """Workers that commit again and again on a store with numbered versions, and now and then get it wrong."""
+    """Workers that commit again and again on a store with numbered versions, and sometimes get it wrong."""
     rng = random.Random(seed)
     events, versions, drawn, sent, waiting = [], dict.fromkeys("xyz"[: rng.randint(1, 3)], 0), 0, 0, []
     workers, children, care = ["root", *"AB"[: rng.randint(0, 2)]], [], rng.choice((0.85, 0.97))

@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from auditor.agents.certainty import edge_certainty, turn_certainty
+from auditor.agents.conflicts import edges_of_excerpt
 from auditor.agents.dependencies import Dependencies, dependency_graphs
 from auditor.agents.facts import AgentFacts
 from auditor.columns.arrays import NEVER, Ints, Mask, filled, marked
 from auditor.config.units import seconds
 from auditor.core.report import Gap
 from auditor.core.vocabulary import INFERRED, POSSIBLE, Op
-from auditor.graph.components import with_hubs
 from auditor.graph.cycles import find_cycles
 from auditor.graph.edges import Kind, Link
 from auditor.graph.solver.deadline import Deadline, OutOfTime
 from auditor.rules.refutations import OUT_OF_TIME, tell_refutation
-from auditor.rules.rule import Ordering, Rule, Stretches, Witness
+from auditor.rules.rule import Conflicts, Ordering, Rule, Witness
 
 NON_SERIALIZABLE = Rule(
     name="non-serializable",
@@ -52,11 +52,11 @@ class CyclicComponent(NamedTuple):
 
 
 @NON_SERIALIZABLE.detector
-def cycles(facts: AgentFacts) -> Iterator[Witness | Gap | Stretches]:
+def cycles(facts: AgentFacts) -> Iterator[Witness | Gap | Conflicts]:
     """Cycles among steps, and those among merged winners that don't just repeat one of them."""
     excerpt = facts.log.excerpt
     if excerpt is not None and not excerpt.seeks_cycles:
-        yield from map(_under_back_edges, dependency_graphs(facts))
+        yield Conflicts(*edges_of_excerpt(facts, excerpt.owned))
         return
     components: list[CyclicComponent] = []
     spent = defaultdict[int, float](float)
@@ -76,14 +76,6 @@ def cycles(facts: AgentFacts) -> Iterator[Witness | Gap | Stretches]:
         if excerpt is None or excerpt.owned[graph.steps.end[graph.node[nodes[0]]]]:
             yield witness
     yield from (OUT_OF_TIME for taken in spent.values() if taken == inf)
-
-
-def _under_back_edges(graph: Dependencies) -> Stretches:
-    """With the steps in the order in which they are settled, a cycle lies under edges that go back."""
-    edges, moment = graph.edges, with_hubs(graph.edges, graph.steps.settled_at)
-    first, last = moment.take(edges.target), moment.take(edges.source)
-    back = (first < last) | ((first == last) & (edges.target < edges.source))
-    return Stretches(first[back].clip(min=0), last[back].clip(min=0))
 
 
 def _covered(size: int, components: list[CyclicComponent]) -> Mask:

@@ -1,8 +1,8 @@
-"""The two rounds of excerpts: one over every stretch of a scope, and one over those that may hold cycles."""
+"""The two rounds of excerpts: one over all of a scope, and one over the steps that may be on cycles."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ import polars as pl
 from auditor.agents.coverage import RACE_UNSETTLED
 from auditor.agents.facts import AgentFacts
 from auditor.agents.rules.serializability import NON_SERIALIZABLE
-from auditor.columns.arrays import Ints, Rows, changes, least, marked, where
+from auditor.columns.arrays import Ints, Rows, least, marked, where
 from auditor.columns.frames import present
 from auditor.config import Config
+from auditor.core.isolation import LEVELS
 from auditor.core.vocabulary import Op
 from auditor.engine.coverage import Tally, count_into
 from auditor.engine.excerpts import UncuttableError
@@ -21,16 +22,21 @@ from auditor.engine.excerpts.index import Index, Selection
 from auditor.engine.excerpts.joining import Joiner, Piece, piece_of
 from auditor.engine.excerpts.ordering import Stream
 from auditor.engine.excerpts.runs import CUT
-from auditor.engine.excerpts.scope import Scope
+from auditor.engine.excerpts.scope import Scope, as_one
+from auditor.engine.excerpts.tangles import Tangles
 from auditor.engine.findings import run_rules
 from auditor.engine.outcome import Outcome
 from auditor.engine.selection import enabled_rules
+from auditor.events.spill_buffer import release_memory
 from auditor.facts.attempts import Attempts
 from auditor.facts.branches import derive_branches
 from auditor.facts.excerpt import Excerpt
 from auditor.facts.log import Log
 from auditor.rules.rule import RunGap
 from auditor.sources.workers import cores, map_on_threads
+
+_STEP_EVENTS = 8
+"""About how many events a step brings into an excerpt."""
 
 
 class Room(NamedTuple):
@@ -48,24 +54,28 @@ def audit_in_excerpts(
     """Raises `UncuttableError`, if at all, before the first outcome."""
     scope = Scope(stream, mark, room.chunk, room.buffer, config)
     joiner = Joiner(scope, room.buffer, config)
-
-    def audit(selections: Iterator[Selection], seeks_cycles: bool) -> None:
-        chosen = [_within(room.most, each) for each in selections]
-        if not chosen:
-            return
-        threads = min(room.most // max(len(each.rows) for each in chosen) - 1, config.jobs or cores())
-        excerpts = zip(chosen, scope.events([each.rows for each in chosen]), strict=True)
-        work = partial(_audit, scope.index, seeks_cycles, config)
-        for piece in map_on_threads(work, excerpts, threads) if threads > 1 else map(work, excerpts):
-            joiner.add(piece)
-
-    audit((scope.index.stretch(*each) for each in pairwise(scope.bounds)), seeks_cycles=False)
-    starts, ends = joiner.stretches()
-    # An owned event costs more here, as few of its neighbours are owned too.
-    batch = (ends - starts).cumsum() // max(room.chunk // 4, 1)
-    batches = pairwise([*where(changes(batch)).tolist(), len(batch)])
-    audit((scope.index.cycles(starts[a:b], ends[a:b]) for a, b in batches), seeks_cycles=True)
+    tangles = Tangles(scope.index, room.buffer, LEVELS[config.isolation].realtime)
+    for piece in _round(scope, starmap(scope.index.stretch, pairwise(scope.bounds)), False, room, config):
+        joiner.add(piece)
+        for conflicts in piece.conflicts:
+            tangles.add(conflicts)
+    steps = tangles.batches(max(room.chunk // _STEP_EVENTS, 1))
+    for piece in _round(scope, map(scope.index.cycles, steps), True, room, config):
+        joiner.add(piece)
     return joiner.outcomes()
+
+
+def _round(
+    scope: Scope, selections: Iterator[Selection], seeks_cycles: bool, room: Room, config: Config
+) -> Iterator[Piece]:
+    """In waves, since polars frees its table of names only when no excerpt is left."""
+    chosen = [_within(room.most, each) for each in selections if len(each.rows)]
+    largest = max((len(each.rows) for each in chosen), default=1)
+    threads = max(min(room.most // (2 * largest), config.jobs or cores()), 1)
+    tables = scope.events([each.rows for each in chosen])
+    while wave := [(chosen.pop(0), pieces) for pieces in islice(tables, threads)]:
+        yield from map_on_threads(partial(_audit, scope.index, seeks_cycles, config), wave, threads)
+        release_memory()
 
 
 def _within(most: int, selection: Selection) -> Selection:
@@ -78,9 +88,9 @@ def _within(most: int, selection: Selection) -> Selection:
 
 
 def _audit(
-    index: Index, seeks_cycles: bool, config: Config, excerpt: tuple[Selection, pl.DataFrame]
+    index: Index, seeks_cycles: bool, config: Config, excerpt: tuple[Selection, list[pl.DataFrame]]
 ) -> Piece:
-    (rows, owned, in_graph), events = excerpt
+    (rows, owned, in_graph), events = excerpt[0], as_one(excerpt[1])
     segment = index.segment.take(rows)
     position = rows if index.position is None else index.position.take(rows)
     told = Excerpt(rows, position, index.flags.take(segment) // CUT, owned, in_graph, seeks_cycles)
@@ -93,7 +103,7 @@ def _audit(
         found = run_rules(facts, [rule for rule in rules if rule is NON_SERIALIZABLE])
         counted = [each for each in counted if isinstance(each, RunGap) and each.gap == RACE_UNSETTLED]
         return piece_of(facts, numbers, found, Tally(), counted)
-    # The stretches serve a gap too, so they are wanted even where cycles aren't.
+    # The edges serve a gap too, so they are wanted even where cycles aren't.
     return piece_of(facts, numbers, run_rules(facts, [*rules, NON_SERIALIZABLE]), tally, counted)
 
 

@@ -59,17 +59,17 @@ class Index:
         self.size, self.op, self._based = len(op), op, based
         self.segment, self._by_segment = filled(self.size, 0), filled(self.size, 0)
         self.position = filled(self.size, 0) if joins_runs else None
-        self._settled, self.gaps = [filled(self.size, 0)], list[Gap]()
-        self._spawn_ties: list[tuple[Rows, Rows]] = []
+        self.settled, self.gaps = [filled(self.size, 0)], list[Gap]()
+        self._lineage, self._run_ties = list[tuple[Rows, Rows]](), list[tuple[Rows, Rows]]()
         segments, links, frames, count, done = [], [], [], 0, 0
         for rows, outline in outlines:
             self.segment[rows] = outline.segment + count
             self._by_segment[done : done + len(rows)] = rows.take(sort_order(outline.segment))
             if self.position is not None:
                 self.position[rows] = outline.position
-            if len(outline.settled) > len(self._settled):
-                self._settled.append(self._settled[0].copy())
-            for column, own in zip(self._settled, (outline.settled[0], outline.settled[-1]), strict=False):
+            if len(outline.settled) > len(self.settled):
+                self.settled.append(self.settled[0].copy())
+            for column, own in zip(self.settled, (outline.settled[0], outline.settled[-1]), strict=False):
                 column[rows] = rows.take(own)
             sizes = np.bincount(outline.segment, minlength=outline.segments.height).astype(np.int32)
             segments.append(
@@ -81,7 +81,8 @@ class Index:
             )
             links.append((rows.take(outline.links), outline.linked + count))
             frames.append((outline.frame[0] + count, rows.take(outline.frame[1])))
-            self._spawn_ties.append((rows.take(outline.ties[0]), rows.take(outline.ties[1])))
+            self._run_ties.append((rows.take(outline.ties[0]), rows.take(outline.ties[1])))
+            self._lineage.append((rows.take(outline.lineage[0]), rows.take(outline.lineage[1])))
             self.gaps.append(outline.holes)
             count, done = count + len(sizes), done + len(rows)
         table = pl.concat(segments)
@@ -93,6 +94,9 @@ class Index:
         """By segment."""
         self.links, self._frames = _Pairs(links), _Pairs(frames)
 
+    def take_lineage(self) -> tuple[Rows, Rows]:
+        return joined_pairs(self._lineage.pop() for _ in range(len(self._lineage)))
+
     def actors(self, rows: Rows) -> Actors:
         segment = self.segment.take(rows)
         return Actors(self.branch.take(segment), self.flags.take(segment), self._horizon.take(segment))
@@ -100,7 +104,7 @@ class Index:
     def add_chains(self, piles: Iterable[Chains], most: int) -> None:
         self._by_chain, self._place = filled(most, 0), filled(self.size, NONE)
         # The bounds before and after a stretch: a point is both, and a chain's ends are one each.
-        opens, closes, ties, done = [], [], self._spawn_ties, 0
+        opens, closes, ties, done = [], [], self._run_ties, 0
         for chains in piles:
             size = len(chains.rows)
             self._by_chain[done : done + size] = chains.rows
@@ -116,16 +120,8 @@ class Index:
 
     def forget_all_but_branches(self) -> None:
         """Once no more excerpts are wanted."""
-        del (
-            self._by_chain,
-            self._place,
-            self._firsts,
-            self._points,
-            self._ties,
-            self._by_segment,
-            self._frames,
-        )
-        del self._settled, self._horizon, self._end, self.position, self.op, self.run
+        del self._by_chain, self._place, self._firsts, self._points, self._ties, self._by_segment
+        del self._frames, self.settled, self._horizon, self._end, self.position, self.op, self.run
 
     def stretch(self, start: int, end: int) -> Selection:
         """For all rules but the search for cycles: it owns the segments that begin in these rows."""
@@ -133,35 +129,29 @@ class Index:
         own = self._events_of(segments[self._by_segment.take(pick(self._end, segments - 1, 0)) >= start])
         here = np.arange(start, end, dtype=np.int32)
         own = np.append(own[~self._stands_alone(own)], here[self._stands_alone(here)])
-        steps = np.zeros(self.size, np.bool_)
-        for settled in self._settled:
-            steps[settled[:end][settled[:end] >= start]] = True
-        included = self._settled_at(steps)
-        included[start:end] = True
-        in_graph = self._with_context(included)
-        rows = where(self._with_frames(included, in_graph)).astype(np.int32)
-        return Selection(rows, marked(len(rows), rows.searchsorted(own)), in_graph.take(rows))
+        included = marked(self.size, own)
+        told = self._with_context(included)
+        rows = where(self._with_frames(included)).astype(np.int32)
+        owned = marked(len(rows), rows.searchsorted(np.sort(own)))
+        return Selection(rows, owned, told.take(rows) & (self._place.take(rows) != NONE))
 
-    def cycles(self, starts: Rows, ends: Rows) -> Selection:
-        """For the search for cycles: it owns the steps that are settled in these stretches."""
-        owned = marked(self.size, spread(starts, ends - starts)[0])
-        in_graph = self._settled_at(owned)
+    def cycles(self, steps: Rows) -> Selection:
+        """For the search for cycles: it owns the steps that are settled at these moments."""
+        owned = marked(self.size, steps)
+        in_graph = np.logical_or.reduce([owned[settled] for settled in self.settled])
         included = in_graph.copy()
-        self._with_context(included)
-        rows = where(self._with_frames(included | owned, in_graph)).astype(np.int32)
+        # The writes beside its own decide which hubs there are, and so which of equal witnesses is told.
+        in_graph |= self._with_context(included) & (self.op == Op.WRITE.value)
+        included |= owned
+        for settled in self.settled:
+            included[settled[in_graph]] = True
+        rows = where(self._with_frames(included)).astype(np.int32)
         return Selection(rows, owned.take(rows), in_graph.take(rows))
 
     def _stands_alone(self, rows: Rows) -> Mask:
-        """A long branch's merges. If it never commits, they would bring the whole run into its one segment."""
+        """A long branch's merges. If it never commits, they would bring the whole run with them."""
         found: Mask = self.op.take(rows) == Op.MERGE.value
         found[found] = self.flags.take(self.segment.take(rows[found])) & LONG != 0
-        return found
-
-    def _settled_at(self, moments: Mask) -> Mask:
-        found = np.zeros(self.size, np.bool_)
-        for start in range(0, self.size, _BLOCK):
-            for settled in self._settled:
-                found[start : start + _BLOCK] |= moments.take(settled[start : start + _BLOCK])
         return found
 
     def _with_context(self, included: Mask) -> Mask:
@@ -207,10 +197,8 @@ class Index:
         starts, ends = merged(starts, ends)
         return self._by_chain.take(spread(starts, ends - starts)[0])
 
-    def _with_frames(self, included: Mask, in_graph: Mask) -> Mask:
-        """Adds enough of each branch that is mentioned, and of those above it, to tell fates and steps."""
-        for settled in self._settled:
-            included[settled[in_graph]] = True
+    def _with_frames(self, included: Mask) -> Mask:
+        """Adds enough of each branch that is mentioned, and of those above it, to tell its fate."""
         rows, framed = where(included), np.zeros(len(self.branch), np.bool_)
         while len(rows):
             segments = _distinct(
@@ -232,7 +220,6 @@ class Index:
         return self._by_segment.take(spread(starts, self._end.take(segments) - starts)[0])
 
 
-_BLOCK = 1 << 20
 _IS_ACCESS, _IS_LINK = (np.isin(np.arange(len(Op)), ops) for ops in (ACCESSES, (Op.SPAWN, Op.MERGE)))
 
 

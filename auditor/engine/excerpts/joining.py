@@ -11,7 +11,6 @@ import polars as pl
 
 from auditor.agents.facts import AgentFacts
 from auditor.columns.arrays import NEVER, Ints, Mask, Rows, joined_pairs
-from auditor.columns.ranges import merged
 from auditor.config import Config
 from auditor.config.memory import require_memory
 from auditor.core.report import CycleEdge, Evidence, Gap
@@ -24,11 +23,12 @@ from auditor.engine.naming import Names, Tainted, entries_of, identities, seeds_
 from auditor.engine.outcome import Outcome
 from auditor.events.spill_buffer import SpillBuffer
 from auditor.facts.taint import Handovers, spread_over
-from auditor.rules.rule import RunGap, Stretches
+from auditor.rules.rule import Conflicts, RunGap
 
 _DRAFT_BYTES, _AFFECTED_BYTES, _HANDOVER_BYTES = 350, 45, 20
 """Half of what each takes, as `require_memory` counts."""
 _BATCH = 10_000
+_NOTHING: list[Any] = []
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(tuple[str, list[Evidence], list[CycleEdge]]).decode
@@ -49,12 +49,12 @@ class Piece(NamedTuple):
     words: list[bytes]
     tally: Tally
     run_gaps: list[RunGap]
-    stretches: tuple[Rows, Rows]
+    conflicts: list[Conflicts]
     observations: tuple[Rows, Rows]
 
 
 def piece_of(
-    facts: AgentFacts, branches: Ints, found: Found, tally: Tally, counted: list[RunGap | Stretches]
+    facts: AgentFacts, branches: Ints, found: Found, tally: Tally, counted: list[RunGap | Conflicts]
 ) -> Piece:
     """`branches` gives the number that each has in the whole scope."""
     log, drafts = facts.log, found.drafts
@@ -71,20 +71,22 @@ def piece_of(
         draft.seed = NEVER if draft.seed == NEVER else row[draft.seed]
         draft.conflicts = tuple((branch[one], branch[other]) for one, other in draft.conflicts)
     tally.gaps += found.gaps
-    stretches = found.stretches + [each for each in counted if isinstance(each, Stretches)]
-    first, last = joined_pairs((moment[each.first], moment[each.last]) for each in stretches)
+    conflicts = [
+        Conflicts(
+            *(np.where(end < 0, end, moment.take(end, mode="clip")) for end in (each.source, each.target))
+        )
+        for each in [*found.conflicts, *counted]
+        if isinstance(each, Conflicts)
+    ]
     seen = log.excerpt.owned.take(facts.observations) & (not log.excerpt.seeks_cycles)
     return Piece(
         entries,
         words,
         tally,
         [RunGap(each.gap, moment[each.rows]) for each in counted if isinstance(each, RunGap)],
-        merged(first, last + 1),
+        conflicts,
         (moment[facts.observations[seen]], moment[facts.observed[seen]]),
     )
-
-
-_NOTHING: list[Any] = []
 
 
 class Joiner:
@@ -96,7 +98,6 @@ class Joiner:
         self._tally = Tally(gaps=[gap for gap in scope.index.gaps if gap.count])
         self._tally.skipped["events delivered twice"] = scope.duplicates
         self._runs_with = defaultdict[Gap, Mask](lambda: np.zeros(scope.runs, np.bool_))
-        self._stretches: list[tuple[Rows, Rows]] = []
         self._observations: list[tuple[Rows, Rows]] = []
 
     def add(self, piece: Piece) -> None:
@@ -111,11 +112,7 @@ class Joiner:
         self._tally.add(piece.tally)
         for each in piece.run_gaps:
             self._runs_with[each.gap][index.run.take(index.segment.take(each.rows))] = True
-        self._stretches.append(piece.stretches)
         self._observations.append(piece.observations)
-
-    def stretches(self) -> tuple[Rows, Rows]:
-        return merged(*joined_pairs(self._stretches))
 
     def outcomes(self) -> Iterator[Outcome]:
         for gap, runs in self._runs_with.items():

@@ -74,19 +74,15 @@ def chain_columns(log: Log, prefixes: pl.Series) -> tuple[pl.DataFrame, pl.DataF
     rows = log.rows(*(op for ops in _FAMILIES for op in ops))
     family = _FAMILY.take(log.op.take(rows))
     rows, family = (each[(family != _CALL) | present(events["id"]).take(rows)] for each in (rows, family))
-    own = events["version", "value", "id", "commutes"][rows].with_columns(family=family)
-    family, own_id = (
-        pl.col("family"),
-        pl.when(pl.col("id").is_not_null()).then(pl.col("id").hash().reinterpret(signed=True)),
-    )
-    own = own.select(
+    cells = events["version", "value", "id", "commutes"][rows]
+    own_id = cells["id"].hash().reinterpret(signed=True).set(cells["id"].is_null(), None)
+    own = cells.select(
         row=rows,
-        chain=pl.lit(pl.Series(chains(rows, own["family"].to_numpy())))
-        ^ pl.when(family == _CALL).then(own_id).otherwise(0),
+        chain=chains(rows, family) ^ (integers(own_id) * (family == _CALL)),
         op=log.op.take(rows),
-        number=pl.when(family == _ACCESS)
+        number=pl.when(pl.Series(family == _ACCESS))
         .then("version")
-        .when(family == _COUNTER)
+        .when(pl.Series(family == _COUNTER))
         .then(pl.col("value").cast(pl.Int64, strict=False))
         .otherwise(own_id),
         label=pl.when(pl.Series(log.label.take(rows) != NONE)).then(

@@ -9,8 +9,8 @@ from auditor.columns.arrays import NEVER, Ints
 from auditor.config import Config
 from auditor.config.units import seconds
 from auditor.engine.excerpts import UncuttableError
-from auditor.events.spill_buffer import SpillBuffer
-from auditor.events.table import SCHEMA, combine
+from auditor.events.spill_buffer import SpillBuffer, uncoded
+from auditor.events.table import SCHEMA, combine, typed
 from auditor.facts.ordering import EXACT, Ordered, order_events
 
 Stream = Callable[[Collection[str] | None], Iterator[pl.DataFrame]]
@@ -39,30 +39,30 @@ def in_order(
     The column `by` deals the events out roughly. The last of each chunk are held back and ordered again with
     the next, so that `order_events` alone decides.
     """
-    held, shown = SCHEMA.to_frame().with_columns(place=pl.lit(0, pl.Int64)).clear(), 0
-    chunks = _dealt(stream, by, size, room)
-    following = next(chunks, None)
-    while following is not None:
-        places = pl.concat(table["place"] for table in following)
-        events = mark(combine(following)).with_columns(places, is_shown=False)
-        del following
-        events = pl.concat([held.with_columns(is_shown=pl.int_range(pl.len()) < shown), events])
-        ordered = order_events(events.sort("place"), seconds(config.clock_skew))
-        if by == "seq" and (ordered.by_clock != EXACT).any():
+    held, shown = uncoded(SCHEMA.to_frame()).with_columns(arrival=pl.Series(dtype=pl.Int64)), 0
+    for pieces, is_last in _dealt(stream, by, size, room):
+        arrivals = pl.concat(piece["arrival"] for piece in pieces)
+        events = mark(combine(pieces.pop(0) for _ in range(len(pieces)))).with_columns(
+            arrivals, is_shown=False
+        )
+        events = pl.concat([typed(held).with_columns(is_shown=pl.int_range(pl.len()) < shown), events])
+        events, by_clock, problems, duplicates = order_events(
+            events.sort("arrival"), seconds(config.clock_skew)
+        )
+        if by == "seq" and (by_clock != EXACT).any():
             raise OwnCountersError("nothing but each process's own `seq` orders the events")
-        is_new = ~ordered.events["is_shown"].to_numpy()
-        if ordered.problems or is_new[:shown].any():
+        if problems or not events["is_shown"][:shown].all():
             raise UncuttableError("neither one `seq` nor the clocks give the events an order")
-        events, following = ordered.events.drop("is_shown"), next(chunks, None)
-        overlap = 0 if following is None else min(-(-size // _OVERLAP), events.height - shown)
+        overlap = 0 if is_last else min(-(-size // _OVERLAP), events.height - shown)
         end = events.height - overlap
-        yield Ordered(events[shown:end].drop("place"), ordered.by_clock[shown:end], [], ordered.duplicates)
+        yield Ordered(events[shown:end].drop("arrival", "is_shown"), by_clock[shown:end], [], duplicates)
         shown = min(overlap, end)
-        held = events[np.arange(end - shown, events.height)]
+        held = uncoded(events[np.arange(end - shown, events.height)].drop("is_shown"))
+        del events  # And with them their names.
 
 
-def _dealt(stream: Stream, by: str, size: int, room: int) -> Iterator[list[pl.DataFrame]]:
-    """Tables that hold ever later events, each event with its `place` in the files.
+def _dealt(stream: Stream, by: str, size: int, room: int) -> Iterator[tuple[list[pl.DataFrame], bool]]:
+    """The pieces of each chunk, whose events have their `arrival` from the files, and whether it is the last.
 
     A chunk goes as soon as it is whole, so a log that is in order passes through unshuffled.
     """
@@ -79,7 +79,7 @@ def _dealt(stream: Stream, by: str, size: int, room: int) -> Iterator[list[pl.Da
             piles.put(pile, piece)
         while done < min(to_come[table + 1], len(bounds) + 1):
             if pieces := list(piles.take(done)):
-                yield pieces
+                yield pieces, done == len(bounds)
             done += 1
 
 
@@ -87,7 +87,7 @@ def _keyed(tables: Iterator[pl.DataFrame], by: str) -> Iterator[tuple[pl.DataFra
     """An event that lacks the column goes with the one before it."""
     count, last = 0, np.iinfo(np.int64).min
     for events in tables:
-        events = events.with_columns(place=pl.int_range(count, count + events.height))
+        events = events.with_columns(arrival=pl.int_range(count, count + events.height))
         column = events[by] if by in events else pl.Series(dtype=pl.Int64).clear(events.height)
         key = column.forward_fill().fill_null(last).to_numpy()
         count, last = count + events.height, key[-1]

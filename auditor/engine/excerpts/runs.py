@@ -29,7 +29,7 @@ from auditor.columns.frames import integers
 from auditor.config import Config
 from auditor.core.report import Gap
 from auditor.core.vocabulary import Op
-from auditor.events.census import _Hashes as Hashes
+from auditor.events.census import RunningNumbers
 from auditor.events.table import OP, conform
 from auditor.facts.attempts import ID_FIELDS
 from auditor.facts.branches import derive_branches
@@ -56,7 +56,7 @@ class Outliner:
     """Turns chunks into the columns that `outline_of` needs. Runs are numbered as they appear."""
 
     def __init__(self) -> None:
-        self.runs, self._names = Hashes(), Hashes()
+        self.runs, self._names = RunningNumbers(), RunningNumbers()
 
     def columns(self, log: Log, reads_record: Mask) -> pl.DataFrame:
         events, op = log.events, log.op.copy()
@@ -91,8 +91,10 @@ class Outline(NamedTuple):
 
     segment: Ints
     position: Ints
-    settled: list[Rows]
+    settled: tuple[Rows, ...]
     """By event: when its step is settled. If a branch with no outcome wrote, the same if it were kept."""
+    lineage: tuple[Rows, Rows]
+    """The edges between steps that spawns, merges and each branch's own order give."""
     segments: pl.DataFrame
     """`branch`, `run`, `ordinal`, `by_clock`, `flags`, and the `horizon` up to which its reads matter."""
     links: Rows
@@ -105,12 +107,13 @@ class Outline(NamedTuple):
     holes: Gap
 
 
-def outline_of(columns: pl.DataFrame) -> Outline:
+def outline_of(columns: pl.DataFrame, realtime: bool) -> Outline:
     facts = _facts_of(columns)
     log, branches = facts.log, facts.branches
-    settled = [_settled(facts)]
-    if (writers := unsettled_writers(facts)).any():
-        settled.append(_settled(were_kept(facts, writers)))
+    writers = unsettled_writers(facts)
+    readings = [facts, were_kept(facts, writers)] if writers.any() else [facts]
+    settled, lineage = zip(*(_settled(each, realtime) for each in readings), strict=True)
+    del readings
 
     is_long = ~branches.discarded & (np.bincount(facts.branch, minlength=branches.count) > SHORT)
     is_long &= ~branches.having(np.append(log.rows(*_LASTING), where(columns["is_based"].to_numpy())))
@@ -150,6 +153,7 @@ def outline_of(columns: pl.DataFrame) -> Outline:
         segment,
         log.position(np.arange(log.size, dtype=np.int32)),
         settled,
+        joined_pairs(lineage),
         pl.DataFrame({name: each.repeat(sizes) for name, each in by_branch.items()} | {"horizon": horizon}),
         branches.attempts.links,
         first.take(branches.attempts.linked),
@@ -196,11 +200,15 @@ def _basis(log: Log) -> Ints:
     return basis
 
 
-def _settled(facts: AgentFacts) -> Rows:
+def _settled(facts: AgentFacts, realtime: bool) -> tuple[Rows, tuple[Rows, Rows]]:
     steps, moments = Steps(facts), np.arange(facts.log.size, dtype=np.int32)
-    kept = facts.in_graph
-    moments[kept] = steps.settled_at.take(steps.of(moments[kept]))
-    return moments
+    kept, settled_at, edges = facts.in_graph, steps.settled_at, steps.lineage()
+    moments[kept] = settled_at.take(steps.of(moments[kept]))
+    pairs = [(settled_at.take(edges.source), settled_at.take(edges.target))]
+    if realtime:  # A step precedes all that begins once it has ended, though its winner goes on.
+        pairs.append((settled_at, steps.end))
+    source, target = joined_pairs(pairs)
+    return moments, (source[source != target], target[source != target])
 
 
 def _ties(facts: AgentFacts, is_long: Mask, horizon: Rows, segment: Ints) -> Iterator[tuple[Rows, Rows]]:

@@ -10,13 +10,14 @@ import polars as pl
 from auditor.columns.arrays import Ints, Mask, Rows, filled, where
 from auditor.columns.frames import present
 from auditor.config import Config
+from auditor.core.isolation import LEVELS
 from auditor.core.vocabulary import Op
 from auditor.engine.excerpts import UncuttableError
 from auditor.engine.excerpts.index import Index
 from auditor.engine.excerpts.keys import chain_columns, chains_of
 from auditor.engine.excerpts.ordering import OwnCountersError, Stream, in_order
 from auditor.engine.excerpts.runs import LineageError, Outliner, outline_of
-from auditor.events.spill_buffer import SpillBuffer
+from auditor.events.spill_buffer import SpillBuffer, release_memory, uncoded
 from auditor.events.table import combine, without_empty_columns
 from auditor.facts.attempts import attempt_names
 from auditor.facts.log import Log
@@ -45,13 +46,13 @@ class Scope:
         self._chunks, by_run, by_chain = (SpillBuffer(self._room) for _ in range(3))
         self.bounds, self.duplicates = [0], 0
         """Where each chunk begins, and the last ends."""
-        outliner, first_runs, ops, based, declared, chained = Outliner(), [0], [], [], [], 0
+        outliner, first_runs, ops, based, declared, chained = Outliner(), [0], list[Ints](), [], [], 0
         for chunk in chunks:
             self.duplicates += chunk.duplicates
             if not chunk.events.height:
                 continue
             log, start = Log(chunk.events, chunk.by_clock, self._config, sharing=True), self.bounds[-1]
-            self._chunks.put(len(ops), without_empty_columns(log.events))
+            self._chunks.put(len(ops), uncoded(without_empty_columns(log.events)))
             self.bounds.append(start + log.size)
             is_based = present(log.events["based_on"])
             ops.append(log.op)
@@ -69,18 +70,21 @@ class Scope:
             deal(by_chain, columns, (columns["chain"].to_numpy() >> 8) % self._piles)
             declared.append(declaring)
             chained += columns.height
+            del chunk, log, columns  # And with them the chunk's names.
+            release_memory()
         self.runs = outliner.runs.count
-        del outliner, chunk, log, columns
+        del outliner
         outlines = (
-            (columns["row"].to_numpy(), outline_of(columns))
+            (columns["row"].to_numpy(), outline_of(columns, LEVELS[self._config.isolation].realtime))
             for columns in _whole_piles(by_run, len(first_runs))
         )
         try:
             self.index = Index(np.concatenate(ops), np.concatenate(based), outlines, self.runs > 1)
         except LineageError as error:
             row, cause, fix = error.args
-            file, line = next(self.events([filled(1, row)]))["file", "line"].row(0)
+            file, line = as_one(next(self.events([filled(1, row)])))["file", "line"].row(0)
             raise UncuttableError(f"at {file}:{line} a branch {cause}. {fix}") from None
+        release_memory()
         last = pl.concat(declared).unique(["key", "trait"], keep="last").select("chain", "row")
         piles = _whole_piles(by_chain, self._piles)
         self.index.add_chains((chains_of(columns, last, self.index.actors) for columns in piles), chained)
@@ -89,12 +93,17 @@ class Scope:
         if not len(self._records):
             return np.zeros(log.size, np.bool_)
         found: Mask = (
-            log.events["key"].cast(pl.String).is_in(self._records.implode()).fill_null(False).to_numpy()
+            log.events["key"]
+            .cast(pl.String)
+            .is_in(self._records.implode())
+            .fill_null(False)
+            .to_numpy(writable=True)
         )
-        return found & (log.op == Op.READ)
+        found &= log.op == Op.READ
+        return found
 
-    def events(self, wanted: Sequence[Rows]) -> Iterator[pl.DataFrame]:
-        """A table for each list of rows. Chunks that give one only a few are read once for all of them."""
+    def events(self, wanted: Sequence[Rows]) -> Iterator[list[pl.DataFrame]]:
+        """For each list of rows, the pieces for `as_one`. A chunk that gives few is read once for all."""
         cuts = [rows.searchsorted(self.bounds) for rows in wanted]
         is_bulk = [4 * np.diff(each) >= np.diff(self.bounds) for each in cuts]
         few = SpillBuffer(self._room)
@@ -114,8 +123,7 @@ class Scope:
             pieces = list(few.take(table))
             for chunk in where(is_bulk[table]).tolist():
                 pieces += [taken(events, chunk, table) for events in self._chunks.get(chunk)]
-            order = pl.concat(piece["row"] for piece in pieces).arg_sort()
-            yield combine(pieces.pop(0) for _ in range(len(pieces)))[order]
+            yield pieces
 
     def names(self, rows: Rows) -> Iterator[tuple[slice, list[str], list[str]]]:
         """For stretches of these ascending events: their runs and their branches."""
@@ -128,6 +136,12 @@ class Scope:
                     named["run"].to_list(),
                     attempt_names(named["branch"].to_list(), ordinals),
                 )
+
+
+def as_one(pieces: list[pl.DataFrame]) -> pl.DataFrame:
+    """It empties the list."""
+    order = pl.concat(piece["row"] for piece in pieces).arg_sort()
+    return combine(pieces.pop(0) for _ in range(len(pieces)))[order]
 
 
 def _first_look(stream: Stream) -> tuple[list[str], pl.Series, pl.Series, int]:
@@ -153,7 +167,7 @@ def _first_look(stream: Stream) -> tuple[list[str], pl.Series, pl.Series, int]:
     ways = ["seq"] * (logged["seq"] == count and not joins_runs)
     ways += ["ts"] * (logged["ts"] > 0 if joins_runs else logged["ts"] == count)
     return (
-        ways or ["place"],
+        ways or ["arrival"],
         pl.Series(outermost, dtype=pl.String),
         pl.Series(list(records), dtype=pl.String),
         count,
