@@ -17,6 +17,10 @@ _SHARE = 0.75
 _ASSUMED_BYTES = 8 << 30
 
 
+class NoRoomError(AuditorError):
+    """Things that must be held together don't fit."""
+
+
 def memory_limit(config: Config) -> int:
     """The setting, else most of what the machine or its container has."""
     if config.memory_limit is not None:
@@ -37,7 +41,7 @@ def fits_in_memory(size: int, config: Config) -> bool:
 
 def require_memory(size: int, config: Config, what: str, otherwise: str) -> None:
     if not fits_in_memory(size, config):
-        raise AuditorError(
+        raise NoRoomError(
             f"{what} don't fit in the memory limit of {memory_limit(config) / 1e6:,.0f} MB. "
             f"Raise --memory-limit to over {(2 * size + FIXED_BYTES) // 10**6 + 1}MB, {otherwise}"
         )
@@ -64,7 +68,7 @@ def cgroup_limits(root: Path) -> Iterator[int]:
 
 
 class RoomForFindings:
-    """Findings and their evidence stay in memory until the report is written. Past their share, refuse."""
+    """The findings of a part are worded together. Past their share, refuse."""
 
     def __init__(self, config: Config) -> None:
         self._config, self._findings, self._bytes = config, 0, 0

@@ -9,13 +9,14 @@ from functools import partial
 import polars as pl
 
 from auditor.config import Config
+from auditor.config.memory import NoRoomError
 from auditor.core.progress import Progress, silent
 from auditor.core.report import Report
 from auditor.engine.coverage import Tally, tally_of
 from auditor.engine.derivation import derive_facts
 from auditor.engine.findings import finish, run_rules
 from auditor.engine.outcome import Outcome
-from auditor.engine.oversized import audit_oversized
+from auditor.engine.oversized import audit_again, audit_oversized
 from auditor.engine.partitions import map_parts
 from auditor.engine.scopes import survey_of
 from auditor.engine.selection import enabled_rules
@@ -41,7 +42,10 @@ def audit_part(events: pl.DataFrame, config: Config) -> Outcome:
 
 def _audit_within(window: Window | None, events: pl.DataFrame, config: Config) -> Outcome:
     """`events` holds whole scopes."""
-    return audit_part(window.relevant(events) if window else events, config)
+    try:
+        return audit_part(window.relevant(events) if window else events, config)
+    except NoRoomError as error:
+        return Outcome(overfull=(events["run"][0], error.with_traceback(None)))
 
 
 @contextmanager
@@ -78,12 +82,12 @@ class Audit:
         )
 
         def outcomes() -> Iterator[Outcome]:
-            done = []
-            for runs, found in audit_oversized(trace.store, surveyed, self._config):
+            config, audit, done = self._config, partial(_audit_within, self._judge.window), []
+            for runs, found in audit_oversized(trace.store, surveyed, config):
                 done.append(runs)
                 yield from found
-            for outcome in map_parts(partial(_audit_within, self._judge.window), trace, self._config, done):
-                yield outcome
+            for outcome in map_parts(audit, trace, config, done):
+                yield from audit_again(trace.store, surveyed, config, audit, outcome)
                 progress("auditing", whole.tally.events, trace.height)
 
         return self._judge.report(whole, outcomes(), trace)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from auditor.config.memory import NoRoomError
 from auditor.core.errors import Problem
 from auditor.core.report import Finding, Levels, Suspect
 from auditor.engine.coverage import Tally
@@ -16,6 +17,8 @@ class Outcome:
     problems: list[Problem] = field(default_factory=list)
     levels: list[Levels] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
+    overfull: tuple[str, NoRoomError] | None = None
+    """In place of all that: a run of a part whose findings didn't fit in memory, and the refusal."""
 
     def add(self, other: "Outcome") -> None:
         self.findings += other.findings

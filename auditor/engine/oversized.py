@@ -4,16 +4,19 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
-from auditor.columns.arrays import NONE, Ints
+from auditor.columns.arrays import NONE, Ints, where
 from auditor.config import Config
 from auditor.config.memory import usable_memory
 from auditor.engine.excerpts import UncuttableError
 from auditor.engine.excerpts.auditing import Room, audit_in_excerpts
 from auditor.engine.outcome import Outcome
+from auditor.engine.partitions import Work
 from auditor.engine.survey import Survey
-from auditor.events.store import PART_EVENTS, RUN_BYTES, Store
+from auditor.events.spill_buffer import release_memory
+from auditor.events.store import RUN_BYTES, Store
 
 _COMFORTABLE = 0.7
 """Of the free memory, for a scope that is audited whole. What it needs is only an estimate."""
@@ -21,8 +24,6 @@ _EVENT_BYTES, _RUN_BYTES = 24, 24
 """Of the index."""
 _OUTLINE_BYTES = 60
 """For each event of the longest run, while that is indexed."""
-_FAULTY_BYTES = 3000
-"""For each event that an excerpt owns, if nearly every branch has findings."""
 _BUFFERS = 32
 _FEWEST_EVENTS = 1000
 
@@ -36,41 +37,71 @@ class Oversized(NamedTuple):
 def audit_oversized(store: Store, surveyed: Survey, config: Config) -> Iterable[Oversized]:
     """One that can't be cut, but just fits, is left to be audited as a part."""
     if config.scheduler is None:
-        return _audited(store, surveyed, config)
+        return _oversized(store, surveyed, config)
     return store.near(_gathered, surveyed, config)
 
 
+def audit_again(
+    store: Store, surveyed: Survey, config: Config, audit: Work[Outcome], outcome: Outcome
+) -> Iterator[Outcome]:
+    """The outcome itself, unless its part had too many findings. Then its largest scope goes in excerpts."""
+    if outcome.overfull is None:
+        yield outcome
+        return
+    (name, refusal), plan = outcome.overfull, surveyed.plan
+    runs = where(plan.part == plan.part[store.numbers_of([name])[0]])
+    scope = runs if plan.scope is None else np.where(plan.scope[runs] == NONE, runs, plan.scope[runs])
+    is_largest = scope == np.bincount(scope, store.census.events[runs]).argmax()
+    for events in store.parts(plan, runs[~is_largest]):
+        if (outcome := audit(surveyed.marked(events), config)).overfull:
+            raise refusal
+        yield outcome
+    try:
+        yield from _in_excerpts(store, surveyed, runs[is_largest], config)
+    except UncuttableError:
+        raise refusal from None
+
+
 def _gathered(store: Store, surveyed: Survey, config: Config) -> list[Oversized]:
-    return [Oversized(runs, list(outcomes)) for runs, outcomes in _audited(store, surveyed, config)]
+    return [Oversized(runs, list(outcomes)) for runs, outcomes in _oversized(store, surveyed, config)]
 
 
-def _audited(store: Store, surveyed: Survey, config: Config) -> Iterator[Oversized]:
-    plan = surveyed.plan
-    for runs in plan.oversized:
+def _oversized(store: Store, surveyed: Survey, config: Config) -> Iterator[Oversized]:
+    for runs in surveyed.plan.oversized:
         try:
-            if room := _room(store, runs, config):
-                store.spill()
-                stream = partial(store.stream, runs, plan.scope)
-                yield Oversized(runs, audit_in_excerpts(stream, surveyed.marked, room, config))
+            if not _is_comfortable(store, runs, config):
+                yield Oversized(runs, _in_excerpts(store, surveyed, runs, config))
         except UncuttableError as error:
-            if plan.part[runs[0]] == NONE:
+            if surveyed.plan.part[runs[0]] == NONE:
                 problem = store.refusal(runs)
                 cause = f"{problem.cause}, and can't be audited in excerpts: {error}"
                 yield Oversized(runs, [Outcome(problems=[replace(problem, cause=cause)])])
 
 
-def _room(store: Store, runs: Ints, config: Config) -> Room | None:
-    """None if the scope is better audited whole."""
-    census = store.census
-    free = usable_memory(config) - RUN_BYTES * len(census.events)
-    size, events = float(census.bytes[runs].sum()), census.events[runs]
-    if size < _COMFORTABLE * free:
-        return None
+def _in_excerpts(store: Store, surveyed: Survey, runs: Ints, config: Config) -> Iterator[Outcome]:
+    room, stream = _room(store, runs, config), partial(store.stream, runs, surveyed.plan.scope)
+    store.spill()
+    release_memory()
+    return audit_in_excerpts(stream, surveyed.marked, room, config)
+
+
+def _free(store: Store, config: Config) -> int:
+    return usable_memory(config) - RUN_BYTES * len(store.census.events)
+
+
+def _is_comfortable(store: Store, runs: Ints, config: Config) -> bool:
+    return float(store.census.bytes[runs].sum()) < _COMFORTABLE * _free(store, config)
+
+
+def _room(store: Store, runs: Ints, config: Config) -> Room:
+    free, size, events = (
+        _free(store, config),
+        float(store.census.bytes[runs].sum()),
+        store.census.events[runs],
+    )
     count, buffer = int(events.sum()), free // _BUFFERS
     free -= _EVENT_BYTES * count + _RUN_BYTES * len(runs) + 3 * buffer
     most = int(free * count / size)
     if most < _FEWEST_EVENTS or free < _OUTLINE_BYTES * int(events.max()):
         raise UncuttableError("even an index of them is too large")
-    return Room(
-        min(most // 3, usable_memory(config) // _FAULTY_BYTES + _FEWEST_EVENTS, PART_EVENTS), most, buffer
-    )
+    return Room(min(most // 3, store.part_events), most, buffer)

@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 PART_EVENTS = 500_000
 _AUDIT_BYTES = 100
 """What the facts and the rules need for each event, beside the event itself."""
+_FAULTY_BYTES, _FEWEST_EVENTS = 3000, 10_000
+"""What findings need for each event if nearly every branch has some. So few always have room."""
 RUN_BYTES = 20
 """What the census and the plan keep of each run."""
 
@@ -73,6 +75,7 @@ class Store:
         self._usable = max(memory_limit - FIXED_BYTES, memory_limit // 2)
         # A share each for the tables as read, the pieces that wait for the rest of their part, and a part.
         self._share = self._usable // 6
+        self.part_events = min(PART_EVENTS, max(self._usable // _FAULTY_BYTES, _FEWEST_EVENTS))
         self._buffer = SpillBuffer(self._share)
         self._event_bytes: list[int] = []
         self._left_out: set[str] = set()
@@ -152,7 +155,7 @@ class Store:
                 column[followers] = 0
         too_large = where(size > max(self._usable - RUN_BYTES * len(size), self._share))
         fraction = np.maximum(
-            events / np.float32(PART_EVENTS), size / np.float32(max(self._share, 1)), dtype=np.float32
+            events / np.float32(self.part_events), size / np.float32(max(self._share, 1)), dtype=np.float32
         )
         fraction[too_large] = 0
         part = fraction.cumsum(dtype=np.float64)

@@ -23,6 +23,7 @@ def in_excerpts(monkeypatch, logs, chunk, **settings):
     with monkeypatch.context() as patch:
         patch.setattr(store, "PART_EVENTS", chunk)
         patch.setattr(runs, "SHORT", 3)
+        patch.setattr(oversized, "_is_comfortable", lambda *_: False)
         patch.setattr(oversized, "_room", lambda *_: cut.append(1) or Room(chunk, 10**9, 10**9))
         patch.setattr(oversized, "UncuttableError", ())
         report = auditor.audit(logs, **settings)
@@ -129,3 +130,16 @@ def test_a_broken_lineage_in_a_scope_over_the_limit_is_named_by_its_line(tmp_pat
     events.insert(100, events[100] | {"op": "spawn", "key": None, "parent": "handler"})
     report, status = check_json(write_jsonl(tmp_path / "t.jsonl", events), "--memory-limit", "12MB")
     assert (status, "t.jsonl:101 a branch is its own ancestor" in report["problems"][0]["cause"]) == (2, True)
+
+
+def test_a_scope_whose_findings_dont_fit_together_gives_the_same_bytes(tmp_path):
+    events = [{"run": "bystander", "branch": "A", "op": "write", "key": "other", "version": 1}]
+    for pair in range(12_000):
+        racers = [{"run": "race", "branch": f"b{2 * pair + each}"} for each in range(2)]
+        events += [each | {"op": "read", "key": "stock", "version": 2 * pair} for each in racers]
+        for version, racer in enumerate(racers, 2 * pair + 1):
+            events += [racer | {"op": "write", "key": "stock", "version": version}, racer | {"op": "commit"}]
+    arguments = "check", write_jsonl(tmp_path / "t.jsonl", events), "--output-format", "json"
+    whole, cut = run_cli(*arguments), run_cli(*arguments, "--memory-limit", "510MB")
+    assert "findings or more don't fit" in run_cli("advise", arguments[1], "--memory-limit", "510MB").stderr
+    assert (cut.exit_code, cut.stdout) == (1, whole.stdout)
