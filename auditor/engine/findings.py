@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from auditor.columns.arrays import NEVER, where
 from auditor.config.memory import FIXED_BYTES, RoomForFindings, memory_limit
 from auditor.core.report import Finding, Gap, Levels, Suspect
+from auditor.engine.causes import parties_of, rank_of, root_causes
 from auditor.engine.cycle_stories import tell_witnesses
 from auditor.engine.drafts import Draft
 from auditor.engine.hit_stories import tell_hits
 from auditor.engine.kinds import kind_of
-from auditor.engine.naming import Names, entries_of, identities, seeds_of
+from auditor.engine.naming import Names, entries_of, identities, ids_of, unnamed
 from auditor.engine.readings import weigh_readings
 from auditor.events.store import PART_EVENTS
 from auditor.facts.protocol import Facts
@@ -94,9 +96,12 @@ def finish(facts: Facts, drafts: list[Draft]) -> tuple[list[Finding], list[Suspe
         return [], []
     subjects = np.array([draft.subject for draft in drafts], np.int32)
     runs = facts.log.text("run", subjects)
-    names = Names(drafts, runs, identities(facts, drafts), facts.branch[subjects].tolist())
-    seeds, places = seeds_of(drafts)
-    taint = spread_taint(facts, seeds)
-    events, tainted = entries_of(taint, facts.branch, facts.branches.discarded, places)
+    victims, ranks = facts.branch[subjects].tolist(), list(map(rank_of, drafts))
+    ranked = sorted(range(len(drafts)), key=ranks.__getitem__)
+    leaders = root_causes(len(drafts), ((at, parties_of(drafts[at], victims[at])) for at in ranked))
+    names = Names(ids_of(identities(facts, drafts), runs), runs, leaders)
+    seeds = np.array([draft.seed for draft in drafts], np.int32)
+    taint = spread_taint(facts, seeds[seeds != NEVER])
+    events, tainted = entries_of(taint, facts.branch, facts.branches.discarded, where(seeds != NEVER))
     suspects = names.taint(facts.log.text("run", events), facts.branches.names(facts.branch[events]), tainted)
-    return names.findings(kind_of(facts).name, range(len(drafts)), drafts), suspects
+    return names.given(range(len(drafts)), unnamed(kind_of(facts).name, drafts, runs)), suspects

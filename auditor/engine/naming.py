@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import force_setattr
+from xxhash import xxh3_64_intdigest
 
-from auditor.columns.arrays import NEVER, Ints, Mask, Rows, changes, factorize, sort_order, where
+from auditor.columns.arrays import Ints, Mask, Rows, changes, factorize, sort_order, where
 from auditor.core.report import Finding, Suspect
 from auditor.core.vocabulary import CERTAINTIES
-from auditor.engine.causes import root_causes
 from auditor.engine.drafts import Draft
 from auditor.engine.evidence import branch_label
 from auditor.facts.protocol import Facts
@@ -35,10 +36,40 @@ def identities(facts: Facts, drafts: list[Draft]) -> list[bytes]:
     return found
 
 
-def seeds_of(drafts: list[Draft]) -> tuple[Rows, Ints]:
-    """The events from which drafts taint, and the places of those drafts."""
-    seeds = np.array([draft.seed for draft in drafts], np.int32)
-    return seeds[seeds != NEVER], where(seeds != NEVER)
+def ids_of(identities: Iterable[bytes], runs: list[str]) -> list[str]:
+    ids, uses = [], Counter[int]()
+    for identity, run in zip(identities, runs, strict=True):
+        # One run can have several cycles among the same branches.
+        within_run = xxh3_64_intdigest(identity + run.encode())
+        ids.append(blake2b(identity + b"+" * uses[within_run], digest_size=8).hexdigest())
+        uses[within_run] += 1
+    return ids
+
+
+def unnamed(kind: str, drafts: list[Draft], runs: list[str]) -> list[Finding]:
+    """With no id, cause or affected branches yet."""
+    return [
+        Finding(
+            "",
+            draft.rule.name,
+            draft.severity,
+            CERTAINTIES[draft.certainty],
+            run,
+            draft.branch,
+            draft.key,
+            draft.message,
+            draft.remedy,
+            draft.evidence,
+            "",
+            [],
+            draft.anomaly,
+            draft.cycle,
+            kind,
+            draft.blamed,
+            draft.is_undecided,
+        )
+        for draft, run in zip(drafts, runs, strict=True)
+    ]
 
 
 class Tainted(NamedTuple):
@@ -59,19 +90,11 @@ def entries_of(taint: Taint, branch: Ints, discarded: Mask, places: Ints) -> tup
 
 
 class Names:
-    """Of drafts in the order of their subjects, each with its run, its identity and its subject's branch."""
+    """Of findings in the order of their subjects."""
 
-    def __init__(
-        self, drafts: list[Draft], runs: list[str], identities: list[bytes], victims: list[int]
-    ) -> None:
-        self._runs, self._leaders = runs, root_causes(drafts, victims)
+    def __init__(self, ids: list[str], runs: list[str], leaders: list[int]) -> None:
+        self._ids, self._runs, self._leaders = ids, runs, leaders
         self._affected: dict[int, list[str]] = {}
-        self._ids, uses = list[str](), Counter[bytes]()
-        for identity, run in zip(identities, runs, strict=True):
-            # One run can have several cycles among the same branches.
-            within_run = identity + run.encode()
-            self._ids.append(blake2b(identity + b"+" * uses[within_run], digest_size=8).hexdigest())
-            uses[within_run] += 1
 
     def taint(self, runs: Sequence[str], branches: Sequence[str], tainted: Tainted) -> list[Suspect]:
         """Notes these entries, and returns the suspects among them."""
@@ -81,32 +104,12 @@ class Names:
         firsts = compress(told, tainted.is_first.tolist())
         return [Suspect(run, name, self._ids[place]) for run, name, place in firsts]
 
-    def findings(self, kind: str, places: Iterable[int], drafts: Iterable[Draft]) -> list[Finding]:
-        """Once all taint is noted."""
-        found = []
-        for place, draft in zip(places, drafts, strict=True):
-            affected = self._affected.pop(place, [])
-            if draft.branch in affected:
-                affected.remove(draft.branch)
-            found.append(
-                Finding(
-                    self._ids[place],
-                    draft.rule.name,
-                    draft.severity,
-                    CERTAINTIES[draft.certainty],
-                    self._runs[place],
-                    draft.branch,
-                    draft.key,
-                    draft.message,
-                    draft.remedy,
-                    draft.evidence,
-                    self._ids[self._leaders[place]],
-                    affected,
-                    draft.anomaly,
-                    draft.cycle,
-                    kind,
-                    draft.blamed,
-                    draft.is_undecided,
-                )
-            )
-        return found
+    def given(self, places: Iterable[int], findings: list[Finding]) -> list[Finding]:
+        """Completes the findings at these places, once all taint is noted."""
+        for place, finding in zip(places, findings, strict=True):
+            force_setattr(finding, "id", self._ids[place])
+            force_setattr(finding, "cause", self._ids[self._leaders[place]])
+            finding.affected.extend(self._affected.pop(place, ()))
+            if finding.branch in finding.affected:
+                finding.affected.remove(finding.branch)
+        return findings

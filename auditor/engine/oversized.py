@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from auditor.columns.arrays import NONE, Ints, where
 from auditor.config import Config
-from auditor.config.memory import usable_memory
+from auditor.config.memory import memory_limit, usable_memory
 from auditor.engine.excerpts import UncuttableError
 from auditor.engine.excerpts.auditing import Room, audit_in_excerpts
 from auditor.engine.outcome import Outcome
@@ -22,8 +22,8 @@ _COMFORTABLE = 0.7
 """Of the free memory, for a scope that is audited whole. What it needs is only an estimate."""
 _EVENT_BYTES, _RUN_BYTES = 24, 24
 """Of the index."""
-_OUTLINE_BYTES = 60
-"""For each event of the longest run, while that is indexed."""
+_OUTLINE_BYTES = 110
+"""More for each event of the longest run, while that is indexed."""
 _BUFFERS = 32
 _FEWEST_EVENTS = 1000
 
@@ -94,14 +94,12 @@ def _is_comfortable(store: Store, runs: Ints, config: Config) -> bool:
 
 
 def _room(store: Store, runs: Ints, config: Config) -> Room:
-    free, size, events = (
-        _free(store, config),
-        float(store.census.bytes[runs].sum()),
-        store.census.events[runs],
-    )
-    count, buffer = int(events.sum()), free // _BUFFERS
-    free -= _EVENT_BYTES * count + _RUN_BYTES * len(runs) + 3 * buffer
-    most = int(free * count / size)
-    if most < _FEWEST_EVENTS or free < _OUTLINE_BYTES * int(events.max()):
+    events, size = store.census.events[runs], float(store.census.bytes[runs].sum())
+    count, buffer = int(events.sum()), _free(store, config) // _BUFFERS
+    free = _free(store, config) - _EVENT_BYTES * count - _RUN_BYTES * len(runs)
+    most = int((free - 3 * buffer) * count / size)
+    # While runs are indexed no text is parsed, which leaves a part of the fixed share too.
+    spare = (memory_limit(config) - usable_memory(config)) // 3
+    if most < _FEWEST_EVENTS or free + spare < _OUTLINE_BYTES * int(events.max()):
         raise UncuttableError("even an index of them is too large")
     return Room(min(most // 3, store.part_events), most, buffer)

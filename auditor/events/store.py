@@ -75,7 +75,9 @@ class Store:
         self._usable = max(memory_limit - FIXED_BYTES, memory_limit // 2)
         # A share each for the tables as read, the pieces that wait for the rest of their part, and a part.
         self._share = self._usable // 6
-        self.part_events = min(PART_EVENTS, max(self._usable // _FAULTY_BYTES, _FEWEST_EVENTS))
+        self.part_events = min(
+            PART_EVENTS, max((memory_limit - FIXED_BYTES) // _FAULTY_BYTES, _FEWEST_EVENTS)
+        )
         self._buffer = SpillBuffer(self._share)
         self._event_bytes: list[int] = []
         self._left_out: set[str] = set()
