@@ -44,6 +44,16 @@ def test_excerpts_find_what_the_whole_does(monkeypatch, maker, stories, run_coun
     assert in_excerpts(monkeypatch, events, len(events) // (5 + seed), **settings) == whole
 
 
+def test_a_cycle_of_spawns_and_merges_alone_is_found(monkeypatch):
+    events = [{"branch": "A", "op": "merge", "source": "B"}, {"branch": "B", "op": "spawn", "parent": "A"}]
+    events += [{"branch": name, "op": "write", "key": name} for name in "ABABAB"] + [
+        {"branch": "A", "op": "commit"}
+    ]
+    whole = auditor.audit(events).to_dict()
+    assert "non-serializable" in {finding["rule"] for finding in whole["findings"]}
+    assert in_excerpts(monkeypatch, events, 3) == whole
+
+
 def simulated(path, *options):
     run_cli("simulate", "-o", path, "--events", 30_000, "--fault", "all", "--faults-per-run", 60, *options)
     return path

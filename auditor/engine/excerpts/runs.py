@@ -204,11 +204,12 @@ def _settled(facts: AgentFacts, realtime: bool) -> tuple[Rows, tuple[Rows, Rows]
     steps, moments = Steps(facts), np.arange(facts.log.size, dtype=np.int32)
     kept, settled_at, edges = facts.in_graph, steps.settled_at, steps.lineage()
     moments[kept] = settled_at.take(steps.of(moments[kept]))
-    pairs = [(settled_at.take(edges.source), settled_at.take(edges.target))]
+    source, target = settled_at.take(edges.source), settled_at.take(edges.target)
+    matters = (source != target) | (edges.source > edges.target)
+    pairs = [(source[matters], target[matters])]
     if realtime:  # A step precedes all that begins once it has ended, though its winner goes on.
-        pairs.append((settled_at, steps.end))
-    source, target = joined_pairs(pairs)
-    return moments, (source[source != target], target[source != target])
+        pairs.append((settled_at[settled_at != steps.end], steps.end[settled_at != steps.end]))
+    return moments, joined_pairs(pairs)
 
 
 def _ties(facts: AgentFacts, is_long: Mask, horizon: Rows, segment: Ints) -> Iterator[tuple[Rows, Rows]]:
