@@ -63,7 +63,7 @@ def show_problems(problems: Sequence[Problem]) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Progress on standard error, once work has turned out to be long, and only at a terminal."""
-    if not sys.stderr.isatty():
+    if sys.stderr is None or not sys.stderr.isatty():
         yield silent
         return
     from rich.console import Console

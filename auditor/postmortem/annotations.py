@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import force_setattr
 
 from auditor.columns.arrays import NEVER, NONE, BranchIds, Ints, Rows, pick
+from auditor.columns.frames import present
 from auditor.core.report import Evidence
 from auditor.core.vocabulary import PROVEN, Op
 from auditor.core.wording import count
@@ -34,11 +35,10 @@ def annotated(facts: Facts, rows: Rows) -> list[Evidence]:
     undoings = iter(places(facts, undone_at[undone_at != NEVER]))
     scans = rows[facts.log.op[rows] == Op.SCAN]
     scanned = iter(np.diff(facts.observations.searchsorted([scans, scans + 1]), axis=0)[0].tolist())
-    beyond = outside(facts)
     events, inferred = evidence(facts, rows), facts.source_certainty[rows] != PROVEN
     columns = (facts.log.op[rows], named, inferred, undone_at != NEVER)
-    for event, op, has_other, doubtful, undone in zip(
-        events, *(each.tolist() for each in columns), strict=True
+    for event, op, has_other, doubtful, undone, beyond in zip(
+        events, *(each.tolist() for each in columns), outside(facts, rows), strict=True
     ):
         label = next(labels) if has_other else None
         if undone:
@@ -87,9 +87,10 @@ def verb(facts: Facts) -> Callable[[Evidence], str]:
     return of
 
 
-def outside(facts: Facts) -> str:
-    """Where a version comes from that no event wrote."""
-    return f"outside the {'log' if facts.log.joins_runs else kind_of(facts).words.run}"
+def outside(facts: Facts, rows: Rows) -> list[str]:
+    """For each event, where a version would come from that no event wrote."""
+    alone, shares = f"outside the {kind_of(facts).words.run}", present(facts.log.events["scope"].gather(rows))
+    return ["outside the log" if each else alone for each in shares.tolist()]
 
 
 def places(facts: Facts, rows: Rows) -> list[str]:

@@ -67,10 +67,11 @@ def _versions(facts: Facts, accesses: Rows, damage: Damage, limit: int) -> Itera
     order = order[skipped:][:limit]
     rows = accesses[order]
     events, stores = _with_fates(facts, rows), log.text("store", rows)
+    beyond = outside(facts, rows)
     several_runs = (log.run[accesses] != log.run[accesses[0]]).any()
     for start, end in pairwise([*where(changes(*(column[order] for column in version))), len(rows)]):
         first, place = events[start], damage.tainted_by[rows[start]]
-        heading = _heading(first, is_write[order[start]], facts.source[rows[start]] != NEVER, outside(facts))
+        heading = _heading(first, is_write[order[start]], facts.source[rows[start]] != NEVER, beyond[start])
         if several_runs and (is_write[order[start]] or len(records) > 1):
             heading += f", in {words.run} {first.run}"
         if stores[start]:

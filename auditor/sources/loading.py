@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import polars as pl
 import xxhash
+from msgspec import structs
 
 from auditor.config import Config
 from auditor.config.memory import memory_limit
 from auditor.core import wording
 from auditor.core.errors import AuditorError
 from auditor.core.progress import Progress, silent
+from auditor.core.report import Gap
 from auditor.events.batch import Batch
 from auditor.events.spill_buffer import size_of
 from auditor.events.store import Store, Table
@@ -104,7 +106,16 @@ def _read_files(locations: list[str], config: Config) -> tuple[list[Reading], di
     readings: list[Reading] = [[listing.passed_over, other_files]]
     for source, files in groups.items():
         is_shared_out = config.scheduler and source.independent_files and all(map(is_remote, files))
-        readings.append(_Remote(source, files) if is_shared_out else _read(source, files, config))
+        own = config
+        if config.otel.tools and source.repeats_calls_of in {other.name for other in groups}:
+            own = structs.replace(config, otel=structs.replace(config.otel, tools={}))
+            missing = (
+                f"tool calls were read from the {source.repeats_calls_of} files, not the {source.name} ones"
+            )
+            readings.append(
+                [Batch(gaps=[Gap(missing, "If those are of another application, audit it apart")])]
+            )
+        readings.append(_Remote(source, files) if is_shared_out else _read(source, files, own))
     return readings, {file.name: file.run_name for file, _ in logs}
 
 

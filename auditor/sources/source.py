@@ -68,3 +68,5 @@ class Source:
     """Whether to take a recognised file from a folder. Not all JSON is a log."""
     companion: Callable[[Input], bool] = lambda file: False
     """Whether a file in a folder is one that this format's tools keep beside their logs."""
+    repeats_calls_of: str | None = None
+    """A source that tells of the same calls of tools. Beside its files, this one is given no mapped tools."""

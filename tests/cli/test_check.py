@@ -149,6 +149,11 @@ def test_a_closed_pipe_changes_no_exit_status():
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+def test_a_closed_standard_error_changes_no_exit_status():
+    command = [*AUDITOR, "check", SAMPLES / "clean-quarantine.jsonl"]
+    assert subprocess.run(["sh", "-c", '"$@" 2>&-', "sh", *command], capture_output=True).returncode == 0
+
+
 def test_help_imports_no_heavy_library():
     imported = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "auditor", "--help"], capture_output=True, text=True

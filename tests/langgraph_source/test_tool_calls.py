@@ -17,6 +17,7 @@ from auditor.sources.langgraph import tool_spans
 from auditor.sources.listing import Listing
 from tests.langgraph_source.scenarios import CHAT, PATIENCE, graph, together, waiting_at
 from tests.langgraph_source.support import DATA, THREAD, audit_with
+from tests.otel_source.support import App
 from tests.support.notation import check_json, run_cli
 
 MAPPING = """
@@ -160,3 +161,16 @@ def test_calls_without_their_steps_are_never_clean(saver, database):
     report, status = audit_with(database, MAPPING)
     assert status == 3
     assert any("Calls of tools were not audited" in gap["missing"] for gap in report["coverage"]["gaps"])
+
+
+def test_beside_spans_of_the_same_calls_each_counts_once(saver, database, tmp_path):
+    Bank().teller(saver, 1).invoke(ASK, THREAD)
+    [paid] = [call for call in calls_in(database) if call.name == "set_balance"]
+    app = App(tmp_path)
+    agent = app.agent("teller")
+    app.tool(agent, "set_balance", **json.loads(paid.attributes["gen_ai.tool.call.arguments"]))
+    app.end(agent)
+    mapping = MAPPING.replace('op = "write", key', 'op = "call", key').replace('value = "{arg', 'id = "{arg')
+    report, _ = app.audit(mapping, app.save(), database)
+    assert report["findings"] == []
+    assert any("read from the otel files" in gap["missing"] for gap in report["coverage"]["gaps"])

@@ -53,5 +53,6 @@ SOURCES = (
         priority=20,
         read_together=_read_together,
         holds_events=_holds_events,
+        repeats_calls_of="otel",
     ),
 )
