@@ -1,7 +1,6 @@
 """Runs the rules on the facts of a part, and makes findings of what they find."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +20,7 @@ from auditor.events.store import PART_EVENTS
 from auditor.facts.protocol import Facts
 from auditor.facts.taint import spread_taint
 from auditor.rules.rule import Conflicts, Detector, Hits, Rule, Verdicts, Witness
-from auditor.sources.workers import cores
+from auditor.sources.workers import cores, map_on_threads
 
 _THREAD_BYTES = 250
 """Of the memory limit, for each event and thread."""
@@ -83,11 +82,7 @@ def _detect(facts: Facts, detectors: list[Detector[Any]]) -> Iterable[tuple[Dete
     affordable = size >= 2 * PART_EVENTS and (memory_limit(config) - FIXED_BYTES) // (size * _THREAD_BYTES)
     if (threads := min(affordable, config.jobs or cores())) < 2:
         return map(results, detectors)
-    pool = ThreadPoolExecutor(threads)
-    try:
-        return list(pool.map(results, detectors))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    return map_on_threads(results, detectors, threads, ahead=len(detectors))
 
 
 def finish(facts: Facts, drafts: list[Draft]) -> tuple[list[Finding], list[Suspect]]:

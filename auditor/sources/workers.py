@@ -28,14 +28,17 @@ def cores() -> int:
 
 
 def map_on_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None
+    function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None, ahead: int = 0
 ) -> Iterator[Result]:
-    """For work that is mostly polars' or numpy's, which let go of the interpreter's lock."""
+    """For work that is mostly polars' or numpy's, which let go of the interpreter's lock.
+
+    With `ahead`, that many results may wait for a slow one.
+    """
     threads = most or cores()
     pool = ThreadPoolExecutor(threads)
     try:
         futures = (pool.submit(function, item) for item in items)
-        yield from map(methodcaller("result"), _ahead(futures, lambda: threads))
+        yield from map(methodcaller("result"), _ahead(futures, lambda: max(threads, ahead)))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
