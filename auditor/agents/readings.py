@@ -81,9 +81,8 @@ DOUBTS = (
         _as_stepwise,
         lambda findings: (
             [
-                "This looks like a worker that claims one record after another, and only looked at "
-                "those that it "
-                "left. If each claim is atomic, log a `commit` after each step."
+                "This looks like a worker that claims one record after another, and only looked at those "
+                "that it left. If each claim is atomic, log a `commit` after each step."
             ]
             * len(findings)
         ),

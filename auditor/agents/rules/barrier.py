@@ -90,9 +90,8 @@ def piecemeal_beside(facts: AgentFacts, loser: Ints) -> Iterator[Hits]:
     # Branches whose spawns lie before the export only seem to be siblings.
     bad = (rival != NEVER) & ~(facts.cut.at_start[branches.run] & (branches.spawned_at == NEVER))[winner]
     yield Hits(
-        story="Branch {commit.branch} committed and then went on to {again.op}, while its "
-        "sibling {rival.branch} had "
-        "effects and was yet to be discarded.",
+        story="Branch {commit.branch} committed and then went on to {again.op}, while its sibling "
+        "{rival.branch} had effects and was yet to be discarded.",
         evidence={
             "rival": (rival[bad], "starts a rival"),
             "commit": (commit[bad], "commits only a part"),
@@ -114,9 +113,8 @@ def late_divergences(facts: AgentFacts) -> Iterator[Hits]:
     commit = by_family.after(branches.family[loser], branches.start[loser])
     bad = commit < branches.diverged_at[loser]
     yield Hits(
-        story="Branch {commit.branch} committed before its sibling {diverge.branch}, which has "
-        "effects, was found to "
-        "have diverged.",
+        story="Branch {commit.branch} committed before its sibling {diverge.branch}, which has effects, was "
+        "found to have diverged.",
         evidence={
             "start": (branches.start[loser[bad]], "starts the loser"),
             "commit": (commit[bad], "doesn't wait for the verdict on {diverge.branch}"),

@@ -11,9 +11,8 @@ COUNTER_GAP = Rule(
     name="counter-gap",
     severity="error",
     summary="A discarded branch took a number that nobody uses, and a kept branch took a higher one.",
-    why="Whatever expects an unbroken sequence, such as invoice numbers or log offsets, now "
-    "waits for a record "
-    "that will never come.",
+    why="Whatever expects an unbroken sequence, such as invoice numbers or log offsets, now waits for a "
+    "record that will never come.",
     remedy="compensate",
     fix="Draw numbers only after selection, or void a loser's numbers with `compensate`. "
     "If gaps are fine, set `gaps = true` for the key.",
@@ -27,9 +26,8 @@ COUNTER_DUPLICATE = Rule(
     name="counter-duplicate",
     severity="error",
     summary="Kept branches drew one number twice.",
-    why="Two records share what should be a unique number. Most often a rollback wound the "
-    "counter back past a "
-    "number that was in use.",
+    why="Two records share what should be a unique number. Most often a rollback wound the counter back past "
+    "a number that was in use.",
     remedy="serialize",
     fix="Draw numbers atomically, and never wind a shared counter back: void the loser's number.",
     example="A increment invoice value=1; B increment invoice value=1; A commit; B commit",
@@ -41,9 +39,8 @@ UNEXPLAINED_GAP = Rule(
     name="unexplained-gap",
     severity="warning",
     summary="A number between a counter's lowest and highest was drawn by no event.",
-    why="No rollback explains the gap, so records are missing from the log, or something "
-    "outside the run uses "
-    "the counter.",
+    why="No rollback explains the gap, so records are missing from the log, or something outside the run "
+    "uses the counter.",
     remedy="export-complete-logs",
     fix="Export the logs of every party that uses the counter. "
     "If gaps are fine, set `gaps = true` for the key.",

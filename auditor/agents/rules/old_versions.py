@@ -169,9 +169,8 @@ def outdated_bases(facts: AgentFacts) -> Iterator[Hits | Gap]:
     )
     effect = timeline.after(actor, np.maximum(read, landed[rank]))
     yield Hits(
-        story="Branch {read.branch} read {read.key}, which branch {record.branch} had based on "
-        "{basis.key}. It went "
-        "on to {effect.op} {effect.key} after branch {change.branch} had changed {basis.key}.",
+        story="Branch {read.branch} read {read.key}, which branch {record.branch} had based on {basis.key}. "
+        "It went on to {effect.op} {effect.key} after branch {change.branch} had changed {basis.key}.",
         evidence={
             "basis": (basis, "is the version that {record.key} holds for"),
             "record": (record, "is based on {basis.key}"),

@@ -136,9 +136,8 @@ def rollback_overwrites(facts: AgentFacts) -> Iterator[Hits]:
     erased = by_key.after_by_another(facts.log.key[write], write, facts.branch, facts.branch[write])
     bad = erased < undo
     yield Hits(
-        story="Branch {undo.branch} undid its write of {undo.key} after branch {erased.branch} "
-        "had written it, "
-        "which erased the kept write of {erased.branch} too.",
+        story="Branch {undo.branch} undid its write of {undo.key} after branch {erased.branch} had written "
+        "it, which erased the kept write of {erased.branch} too.",
         evidence={
             "write": (write[bad], "is the write to undo"),
             "erased": (erased[bad], "is newer, and kept"),
