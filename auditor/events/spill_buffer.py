@@ -9,6 +9,7 @@ from typing import IO
 
 import polars as pl
 
+from auditor.columns.arrays import Ints
 from auditor.core.errors import AuditorError
 from auditor.events.table import NAME
 
@@ -69,6 +70,12 @@ class SpillBuffer:
         self._used += size_of(events)
         if self._used > self._budget:
             self.spill()
+
+    def deal(self, table: pl.DataFrame, piles: Ints) -> None:
+        """Puts each row in its pile."""
+        pieces = table.with_columns(pile=piles).partition_by("pile", as_dict=True, include_key=False)
+        for (pile,), piece in pieces.items():
+            self.put(pile, piece)
 
     def get(self, pile: int, columns: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
         """The pile's tables, in the order in which they were put. Each is read only when it is asked for."""

@@ -17,7 +17,7 @@ from auditor.engine.causes import parties_of, rank_of, root_causes
 from auditor.engine.coverage import Tally
 from auditor.engine.drafts import Draft
 from auditor.engine.excerpts.runs import DISCARDED
-from auditor.engine.excerpts.scope import Scope, deal
+from auditor.engine.excerpts.scope import Scope
 from auditor.engine.findings import Found
 from auditor.engine.kinds import all_rules
 from auditor.engine.naming import Names, Tainted, entries_of, identities, ids_of, unnamed
@@ -116,7 +116,7 @@ class Joiner:
         self._count += findings.height
         what = f"{self._count:,} findings or more"
         require_memory(self._count * _FINDING_BYTES, self._config, what, _OTHERWISE)
-        deal(self._data, findings["number", "data"], self._chunks_of(findings))
+        self._data.deal(findings["number", "data"], self._chunks_of(findings))
         self._tables.append(findings.drop("data"))
         self._tally.add(piece.tally)
         for each in piece.run_gaps:

@@ -74,9 +74,7 @@ def _dealt(stream: Stream, by: str, size: int, room: int) -> Iterator[tuple[list
     to_come = np.append(np.minimum.accumulate(bounds.searchsorted(lowest, "right")[::-1])[::-1], NEVER)
     piles, done = SpillBuffer(room), 0
     for table, (events, key) in enumerate(_keyed(stream(None), by)):
-        events = events.with_columns(pile=bounds.searchsorted(key, "right"))
-        for (pile,), piece in events.partition_by("pile", as_dict=True, include_key=False).items():
-            piles.put(pile, piece)
+        piles.deal(events, bounds.searchsorted(key, "right"))
         while done < min(to_come[table + 1], len(bounds) + 1):
             if pieces := list(piles.take(done)):
                 yield pieces, done == len(bounds)

@@ -61,13 +61,11 @@ class Scope:
             columns = outliner.columns(log, self._reads_records(log))
             first_runs.append(outliner.runs.count)
             pile = np.searchsorted(first_runs, columns["run"].to_numpy(), "right") - 1
-            deal(
-                by_run, columns.with_columns(row=pl.int_range(start, start + log.size, dtype=pl.Int32)), pile
-            )
+            by_run.deal(columns.with_columns(row=pl.int_range(start, start + log.size, dtype=pl.Int32)), pile)
             columns, declaring = (
                 each.with_columns(pl.col("row") + start) for each in chain_columns(log, self._prefixes)
             )
-            deal(by_chain, columns, (columns["chain"].to_numpy() >> 8) % self._piles)
+            by_chain.deal(columns, (columns["chain"].to_numpy() >> 8) % self._piles)
             declared.append(declaring)
             chained += columns.height
             del chunk, log, columns  # And with them the chunk's names.
@@ -172,13 +170,6 @@ def _first_look(stream: Stream) -> tuple[list[str], pl.Series, pl.Series, int]:
         pl.Series(list(records), dtype=pl.String),
         count,
     )
-
-
-def deal(piles: SpillBuffer, columns: pl.DataFrame, pile: Ints) -> None:
-    for (number,), piece in (
-        columns.with_columns(pile=pile).partition_by("pile", as_dict=True, include_key=False).items()
-    ):
-        piles.put(number, piece)
 
 
 def _whole_piles(piles: SpillBuffer, count: int) -> Iterator[pl.DataFrame]:
