@@ -54,6 +54,17 @@ def test_a_cycle_of_spawns_and_merges_alone_is_found(monkeypatch):
     assert in_excerpts(monkeypatch, events, 3) == whole
 
 
+def test_what_one_event_declares_of_a_key_holds_in_every_excerpt(monkeypatch):
+    events = []
+    for number in range(12):
+        delta = {"branch": f"b{number}", "op": "write", "key": "total", "commutes": "sum"}
+        events += [delta, {"branch": f"b{number}", "op": "rollback"}]
+    events[0] |= {"auditor_undo": "explicit"}
+    whole = auditor.audit(events).to_dict()
+    assert len(whole["findings"]) == 12
+    assert in_excerpts(monkeypatch, events, 4) == whole
+
+
 def simulated(path, *options):
     run_cli("simulate", "-o", path, "--events", 30_000, "--fault", "all", "--faults-per-run", 60, *options)
     return path
@@ -105,6 +116,11 @@ SHAPES = {
     "one run, shuffled and partly delivered twice": shuffled_and_repeated,
     "one run on hosts that count for themselves": counting_by_host,
     "one store": lambda folder: write_jsonl(folder / "t.jsonl", transfers(8000)),
+    "one store, with one counter and no times": lambda folder: on_hosts(
+        [event | {"ts": None, "seq": seq} for seq, event in enumerate(transfers(8000))],
+        folder / "logs",
+        lambda event: int(event["run"][8:]),
+    ),
     "one store, a file to a host": lambda folder: on_hosts(
         transfers(8000), folder / "logs", lambda event: int(event["run"][8:])
     ),

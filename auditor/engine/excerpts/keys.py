@@ -132,7 +132,8 @@ def chains_of(columns: pl.DataFrame, declared: pl.DataFrame, actors: Callable[[R
     op, chain = columns["op"].to_numpy(), changes(columns["chain"].to_numpy()).cumsum(dtype=np.int32) - 1
     label = integers(columns["label"])
     matters = (op != Op.RELEASE) & ~((op == Op.WRITE) & (label != 0) & (changes(chain) | ~changes(label)))
-    columns = columns.filter(marked(len(chain), chain[matters]).take(chain))
+    matters = marked(len(chain), chain[matters]).take(chain)
+    columns, loose = columns.filter(matters), columns["row", "chain"].filter(~matters)
 
     rows, op = columns["row"].to_numpy(), columns["op"].to_numpy()
     is_first = changes(columns["chain"].to_numpy())
@@ -156,7 +157,7 @@ def chains_of(columns: pl.DataFrame, declared: pl.DataFrame, actors: Callable[[R
             is_point[own], found = find(events)
             ties += [(rows[own[one]], rows[own[other]]) for one, other in found]
     if declared.height:
-        tied = columns.filter(is_point | is_first).join(declared, "chain")
+        tied = pl.concat([columns["row", "chain"].filter(is_point | is_first), loose]).join(declared, "chain")
         ties.append((tied["row"].to_numpy(), tied["row_right"].to_numpy()))
     return Chains(rows, where(is_first), where(is_point), joined_pairs(ties))
 

@@ -22,8 +22,11 @@ _OVERLAP = 8
 """A chunk is ordered together with this fraction of the one before."""
 
 
-class OwnCountersError(UncuttableError):
-    """`seq` doesn't order the run after all."""
+class UnorderedError(UncuttableError):
+    """The events aren't roughly in the order of the column that dealt them out. Another may do."""
+
+    def __init__(self) -> None:
+        super().__init__("neither one `seq` nor the clocks give the events an order")
 
 
 def in_order(
@@ -49,10 +52,8 @@ def in_order(
         events, by_clock, problems, duplicates = order_events(
             events.sort("arrival"), seconds(config.clock_skew)
         )
-        if by == "seq" and (by_clock != EXACT).any():
-            raise OwnCountersError("nothing but each process's own `seq` orders the events")
-        if problems or not events["is_shown"][:shown].all():
-            raise UncuttableError("neither one `seq` nor the clocks give the events an order")
+        if problems or not events["is_shown"][:shown].all() or (by == "seq" and (by_clock != EXACT).any()):
+            raise UnorderedError
         overlap = 0 if is_last else min(-(-size // _OVERLAP), events.height - shown)
         end = events.height - overlap
         yield Ordered(events[shown:end].drop("arrival", "is_shown"), by_clock[shown:end], [], duplicates)
@@ -70,7 +71,11 @@ def _dealt(stream: Stream, by: str, size: int, room: int) -> Iterator[tuple[list
     for _, key in _keyed(stream([by]), by):
         samples.append(key[::step].copy())
         lowest.append(key.min())
-    bounds = np.unique(np.sort(np.concatenate(samples))[size // step :: size // step])
+    bounds, repeats = np.unique(
+        np.sort(np.concatenate(samples))[size // step :: size // step], return_counts=True
+    )
+    if (repeats > 2).any():  # More events tie than fit in a chunk.
+        raise UnorderedError
     to_come = np.append(np.minimum.accumulate(bounds.searchsorted(lowest, "right")[::-1])[::-1], NEVER)
     piles, done = SpillBuffer(room), 0
     for table, (events, key) in enumerate(_keyed(stream(None), by)):

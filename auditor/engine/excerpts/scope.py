@@ -15,7 +15,7 @@ from auditor.core.vocabulary import Op
 from auditor.engine.excerpts import UncuttableError
 from auditor.engine.excerpts.index import Index
 from auditor.engine.excerpts.keys import chain_columns, chains_of
-from auditor.engine.excerpts.ordering import OwnCountersError, Stream, in_order
+from auditor.engine.excerpts.ordering import Stream, UnorderedError, in_order
 from auditor.engine.excerpts.runs import LineageError, Outliner, outline_of
 from auditor.events.spill_buffer import SpillBuffer, release_memory, uncoded
 from auditor.events.table import combine, without_empty_columns
@@ -38,7 +38,7 @@ class Scope:
         ways, self._prefixes, self._records, events = _first_look(stream)
         self._piles = -(-events // size)
         for by in ways:
-            with suppress(*[OwnCountersError] * (by != ways[-1])):
+            with suppress(*[UnorderedError] * (by != ways[-1])):
                 self._read(in_order(stream, mark, by, size, room, config))
                 break
 
@@ -162,10 +162,16 @@ def _first_look(stream: Stream) -> tuple[list[str], pl.Series, pl.Series, int]:
     for prefix in sorted(prefixes):
         if not outermost or not prefix.startswith(outermost[-1]):
             outermost.append(prefix)
-    ways = ["seq"] * (logged["seq"] == count and not joins_runs)
-    ways += ["ts"] * (logged["ts"] > 0 if joins_runs else logged["ts"] == count)
+    by_seq, is_timed = (
+        ["seq"] * (logged["seq"] == count),
+        logged["ts"] > 0 if joins_runs else logged["ts"] == count,
+    )
+    if joins_runs:
+        ways = ["ts"] if is_timed else ["arrival", *by_seq]
+    else:
+        ways = by_seq + ["ts"] * is_timed or ["arrival"]
     return (
-        ways or ["arrival"],
+        ways,
         pl.Series(outermost, dtype=pl.String),
         pl.Series(list(records), dtype=pl.String),
         count,
