@@ -97,9 +97,9 @@ def _room(store: Store, runs: Ints, config: Config) -> Room:
     events, size = store.census.events[runs], float(store.census.bytes[runs].sum())
     count, buffer = int(events.sum()), _free(store, config) // _BUFFERS
     free = _free(store, config) - _EVENT_BYTES * count - _RUN_BYTES * len(runs)
-    most = int((free - 3 * buffer) * count / size)
+    most = int((free - 4 * buffer) * count / size) // 2  # An excerpt is copied as it is gathered.
     # While runs are indexed no text is parsed, which leaves a part of the fixed share too.
     spare = (memory_limit(config) - usable_memory(config)) // 3
     if most < _FEWEST_EVENTS or free + spare < _OUTLINE_BYTES * int(events.max()):
         raise UncuttableError("even an index of them is too large")
-    return Room(min(most // 3, store.part_events), most, buffer)
+    return Room(min(most // 4, store.part_events), most, buffer)

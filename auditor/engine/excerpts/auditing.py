@@ -35,7 +35,7 @@ from auditor.facts.log import Log
 from auditor.rules.rule import RunGap
 from auditor.sources.workers import cores, map_on_threads
 
-_STEP_EVENTS = 8
+_STEP_EVENTS = 32
 """About how many events a step brings into an excerpt."""
 
 
@@ -71,7 +71,7 @@ def _round(
     """In waves, since polars frees its table of names only when no excerpt is left."""
     chosen = [_within(room.most, each) for each in selections if len(each.rows)]
     largest = max((len(each.rows) for each in chosen), default=1)
-    threads = max(min(room.most // (2 * largest), config.jobs or cores()), 1)
+    threads = max(min(room.most // largest, config.jobs or cores()), 1)
     tables = scope.events([each.rows for each in chosen])
     while wave := [(chosen.pop(0), pieces) for pieces in islice(tables, threads)]:
         yield from map_on_threads(partial(_audit, scope.index, seeks_cycles, config), wave, threads)

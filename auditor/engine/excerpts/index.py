@@ -66,7 +66,7 @@ class Index:
             self.segment[rows] = outline.segment + count
             self._by_segment[done : done + len(rows)] = rows.take(sort_order(outline.segment))
             if self.position is not None:
-                self.position[rows] = outline.position
+                self.position[rows] = np.arange(len(rows)) if outline.position is None else outline.position
             if len(outline.settled) > len(self.settled):
                 self.settled.append(self.settled[0].copy())
             for column, own in zip(self.settled, (outline.settled[0], outline.settled[-1]), strict=False):

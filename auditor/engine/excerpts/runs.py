@@ -30,6 +30,7 @@ from auditor.config import Config
 from auditor.core.report import Gap
 from auditor.core.vocabulary import Op
 from auditor.events.census import RunningNumbers
+from auditor.events.spill_buffer import release_memory
 from auditor.events.table import OP, conform
 from auditor.facts.attempts import ID_FIELDS
 from auditor.facts.branches import derive_branches
@@ -90,7 +91,8 @@ class Outline(NamedTuple):
     """
 
     segment: Ints
-    position: Ints
+    position: Ints | None
+    """In its run, if that isn't its row."""
     settled: tuple[Rows, ...]
     """By event: when its step is settled. If a branch with no outcome wrote, the same if it were kept."""
     lineage: tuple[Rows, Rows]
@@ -114,6 +116,7 @@ def outline_of(columns: pl.DataFrame, realtime: bool) -> Outline:
     readings = [facts, were_kept(facts, writers)] if writers.any() else [facts]
     settled, lineage = zip(*(_settled(each, realtime) for each in readings), strict=True)
     del readings
+    release_memory()
 
     is_long = ~branches.discarded & (np.bincount(facts.branch, minlength=branches.count) > SHORT)
     is_long &= ~branches.having(np.append(log.rows(*_LASTING), where(columns["is_based"].to_numpy())))
@@ -151,7 +154,7 @@ def outline_of(columns: pl.DataFrame, realtime: bool) -> Outline:
     )
     return Outline(
         segment,
-        log.position(np.arange(log.size, dtype=np.int32)),
+        log.position(np.arange(log.size, dtype=np.int32)) if log.joins_runs else None,
         settled,
         joined_pairs(lineage),
         pl.DataFrame({name: each.repeat(sizes) for name, each in by_branch.items()} | {"horizon": horizon}),
@@ -205,7 +208,8 @@ def _settled(facts: AgentFacts, realtime: bool) -> tuple[Rows, tuple[Rows, Rows]
     kept, settled_at, edges = facts.in_graph, steps.settled_at, steps.lineage()
     moments[kept] = settled_at.take(steps.of(moments[kept]))
     source, target = settled_at.take(edges.source), settled_at.take(edges.target)
-    matters = (source != target) | (edges.source > edges.target)
+    # Within a merged winner, lineage alone makes a cycle only through a spawn.
+    matters = (source != target) | (pick(facts.log.op, edges.before) == Op.SPAWN)
     pairs = [(source[matters], target[matters])]
     if realtime:  # A step precedes all that begins once it has ended, though its winner goes on.
         pairs.append((settled_at[settled_at != steps.end], steps.end[settled_at != steps.end]))
