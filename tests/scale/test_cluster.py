@@ -135,6 +135,14 @@ def test_local_logs_with_shared_keys_give_the_same_bytes(logs, requests, cluster
     assert (shared_out.stdout, shared_out.stderr) == (alone.stdout, alone.stderr)
 
 
+def test_a_worker_audits_a_run_over_the_limit_in_excerpts(cluster, tmp_path):
+    path = tmp_path / "t.jsonl"
+    run_cli("simulate", "-o", path, "--events", 30_000, "--fault", "all", "--faults-per-run", 20)
+    arguments, there = ("check", path, "--output-format", "json"), ("--scheduler", cluster.scheduler_address)
+    assert run_cli("validate", path, "--memory-limit", "12MB", *there).exit_code == 2
+    assert run_cli(*arguments, "--memory-limit", "12MB", *there).stdout == run_cli(*arguments).stdout
+
+
 def test_runs_that_are_refused_stay_out_on_a_cluster(logs, cluster, tmp_path):
     unnamed = [write_jsonl(tmp_path / f"{name}.jsonl", [{"branch": "A", "op": "commit"}]) for name in "ab"]
     alone = check_json(logs, *unnamed)

@@ -107,16 +107,15 @@ def test_a_full_disk_is_explained_and_nothing_is_left(logs, tmp_path):
     assert (process.returncode, list((tmp_path / "temporary").iterdir())) == (2, [])
 
 
-def test_findings_that_outgrow_the_limit_are_refused_before_they_are_worded(tmp_path):
+def test_findings_that_an_explanation_cant_hold_are_refused_before_they_are_worded(tmp_path):
     branches = range(20_000)
     events = [{"branch": "loser", "op": "write", "key": "k", "version": 1}]
     events += [{"branch": f"b{each}", "op": "read", "key": "k", "version": 1} for each in branches]
     path = write_jsonl(tmp_path / "t.jsonl", [*events, {"branch": "loser", "op": "rollback"}])
-    result = run_cli("check", path, "--memory-limit", "500MB")
+    explain = "explain", path, "--key", "k", "--memory-limit"
+    result = run_cli(*explain, "500MB")
     assert (result.exit_code, "20,000 findings or more don't fit" in result.stderr) == (2, True)
-    assert (
-        run_cli("check", path, "--memory-limit", re.search(r"over (\d+MB)", result.stderr)[1]).exit_code == 1
-    )
+    assert run_cli(*explain, re.search(r"over (\d+MB)", result.stderr)[1]).exit_code == 0
 
 
 def test_the_rules_of_one_long_run_give_the_same_report_on_threads(tmp_path, monkeypatch):
