@@ -22,6 +22,8 @@ _Extent = tuple[int, int]
 """The start and size of something in a file."""
 
 _SHARES = 16
+_AMPLE_BYTES, _AMPLE_SHARES = 4 << 30, 4
+"""Memory past that is more than parts use, and items on disk take twice as long."""
 _PAGE_ENTRIES = 128
 _encode = msgspec.msgpack.Encoder().encode
 _decode_page = msgspec.msgpack.Decoder(list[tuple[str, tuple[int, int]]]).decode
@@ -50,7 +52,8 @@ class Spool(Generic[T]):
     """Takes items, and gives them back sorted. Those that tie stay in the order in which they came."""
 
     def __init__(self, items: Items[T], config: Config) -> None:
-        self._items, self._budget = items, usable_memory(config) // _SHARES
+        usable = usable_memory(config)
+        self._items, self._budget = items, usable // _SHARES + max(usable - _AMPLE_BYTES, 0) // _AMPLE_SHARES
         self._held: list[T] = []
         self._held_bytes = 0
         self._on_disk: _OnDisk[T] | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice, pairwise, starmap
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -69,13 +69,16 @@ def _round(
     scope: Scope, selections: Iterator[Selection], seeks_cycles: bool, room: Room, config: Config
 ) -> Iterator[Piece]:
     """In waves, since polars frees its table of names only when no excerpt is left."""
-    chosen = [_within(room.most, each) for each in selections if len(each.rows)]
-    largest = max((len(each.rows) for each in chosen), default=1)
-    threads = max(min(room.most // largest, config.jobs or cores()), 1)
-    tables = scope.events([each.rows for each in chosen])
-    while wave := [(chosen.pop(0), pieces) for pieces in islice(tables, threads)]:
-        yield from map_on_threads(partial(_audit, scope.index, seeks_cycles, config), wave, threads)
-        release_memory()
+    work, wave = partial(_audit, scope.index, seeks_cycles, config), []
+    for excerpt in scope.events(_within(room.most, each) for each in selections if len(each.rows)):
+        wave.append(excerpt)
+        # Room for another is reckoned by the size of this one, and twice that for safety.
+        needed = sum(len(selection.rows) for selection, _ in wave) + 2 * len(excerpt[0].rows)
+        if needed > room.most or len(wave) == (config.jobs or cores()):
+            yield from map_on_threads(work, wave, len(wave))
+            wave.clear()
+            release_memory()
+    yield from map_on_threads(work, wave, config.jobs)
 
 
 def _within(most: int, selection: Selection) -> Selection:

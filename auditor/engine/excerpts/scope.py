@@ -1,6 +1,7 @@
 """A scope on disk, in its order, with its index."""
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 
@@ -13,7 +14,7 @@ from auditor.config import Config
 from auditor.core.isolation import LEVELS
 from auditor.core.vocabulary import Op
 from auditor.engine.excerpts import UncuttableError
-from auditor.engine.excerpts.index import Index
+from auditor.engine.excerpts.index import Index, Selection
 from auditor.engine.excerpts.keys import chain_columns, chains_of
 from auditor.engine.excerpts.ordering import Stream, UnorderedError, in_order
 from auditor.engine.excerpts.runs import LineageError, Outliner, outline_of
@@ -80,7 +81,7 @@ class Scope:
             self.index = Index(np.concatenate(ops), np.concatenate(based), outlines, self.runs > 1)
         except LineageError as error:
             row, cause, fix = error.args
-            file, line = as_one(next(self.events([filled(1, row)])))["file", "line"].row(0)
+            file, line = self._taken(bisect(self.bounds, row) - 1, filled(1, row))["file", "line"].row(0)
             raise UncuttableError(f"at {file}:{line} a branch {cause}. {fix}") from None
         release_memory()
         last = pl.concat(declared).unique(["key", "trait"], keep="last").select("chain", "row")
@@ -100,28 +101,30 @@ class Scope:
         found &= log.op == Op.READ
         return found
 
-    def events(self, wanted: Sequence[Rows]) -> Iterator[list[pl.DataFrame]]:
-        """For each list of rows, the pieces for `as_one`. A chunk that gives few is read once for all."""
-        cuts = [rows.searchsorted(self.bounds) for rows in wanted]
-        is_bulk = [4 * np.diff(each) >= np.diff(self.bounds) for each in cuts]
-        few = SpillBuffer(self._room)
+    def events(self, wanted: Iterable[Selection]) -> Iterator[tuple[Selection, list[pl.DataFrame]]]:
+        """Each with its pieces for `as_one`. A chunk that gives it only a few is read once for all."""
+        selections, asked, few = (SpillBuffer(self._room // 2) for _ in range(3))
+        bulk: list[Ints] = []
+        for table, selection in enumerate(wanted):
+            selections.put(table, pl.DataFrame(selection._asdict()))
+            sizes = np.diff(selection.rows.searchsorted(self.bounds))
+            is_bulk, chunk = 4 * sizes >= np.diff(self.bounds), np.arange(len(sizes)).repeat(sizes)
+            rows = pl.DataFrame({"row": selection.rows[~is_bulk[chunk]]})
+            asked.deal(rows.with_columns(table=pl.lit(table, pl.Int32)), chunk[~is_bulk[chunk]])
+            bulk.append(where(is_bulk))
+        for number in range(len(self.bounds) - 1):
+            if lists := list(asked.take(number)):
+                rows = pl.concat(lists)
+                few.deal(_compact(self._taken(number, rows["row"].to_numpy())), rows["table"].to_numpy())
+        for table, chunks in enumerate(bulk):
+            (columns,) = selections.take(table)
+            selection = Selection(*map(pl.Series.to_numpy, columns))
+            own = np.split(selection.rows, selection.rows.searchsorted(self.bounds[1:]))
+            yield selection, [*few.take(table), *(self._taken(each, own[each]) for each in chunks.tolist())]
 
-        def taken(events: pl.DataFrame, chunk: int, table: int) -> pl.DataFrame:
-            rows = wanted[table][cuts[table][chunk] : cuts[table][chunk + 1]]
-            return events[rows - self.bounds[chunk]].with_columns(row=rows)
-
-        for chunk in range(len(self.bounds) - 1):
-            tables = [
-                at for at, each in enumerate(cuts) if each[chunk] < each[chunk + 1] and not is_bulk[at][chunk]
-            ]
-            for events in self._chunks.get(chunk) if tables else ():
-                for table in tables:
-                    few.put(table, _compact(taken(events, chunk, table)))
-        for table in range(len(wanted)):
-            pieces = list(few.take(table))
-            for chunk in where(is_bulk[table]).tolist():
-                pieces += [taken(events, chunk, table) for events in self._chunks.get(chunk)]
-            yield pieces
+    def _taken(self, chunk: int, rows: Rows) -> pl.DataFrame:
+        (events,) = self._chunks.get(chunk)
+        return events[rows - self.bounds[chunk]].with_columns(row=rows)
 
     def names(self, rows: Rows) -> Iterator[tuple[slice, list[str], list[str]]]:
         """For stretches of these ascending events: their runs and their branches."""
