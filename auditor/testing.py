@@ -1,6 +1,7 @@
 """For test suites: `assert_clean("logs/")`."""
 
 from auditor.api import Logs, Settings, audit
+from auditor.config.loading import load_config
 from auditor.core.report import Report
 from auditor.reports import text
 from auditor.reports.formats import Context
@@ -13,8 +14,10 @@ def assert_clean(logs: Logs, config: Settings = None, **settings: object) -> Rep
     Bad input and an inconclusive audit fail too, so a test can't pass because nothing was recorded.
     """
     __tracebackhide__ = True  # pytest shows the caller's line, not this function.
-    report = audit(logs, config, **settings)
+    chosen = load_config(config, **settings)
+    report = audit(logs, chosen)
     if report.verdict != "clean":
         problems = "".join(f"{line}\n" for line in problem_lines(report.problems))
-        raise AssertionError(f"the verdict is {report.verdict}\n\n{problems}{text.render(report, Context())}")
+        story = text.render(report, Context(chosen.show_values))
+        raise AssertionError(f"the verdict is {report.verdict}\n\n{problems}{story}")
     return report

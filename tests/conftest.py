@@ -6,6 +6,8 @@ import pytest
 
 # Nothing that a test traces may leave the machine.
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+# The text report would leave values out.
+os.environ.update(CI="", TF_BUILD="")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """The report for someone on call: the bugs, a story for each cause, then what was and wasn't checked."""
 
+import os
 from collections import Counter
 from itertools import groupby
 
@@ -17,6 +18,7 @@ _MOST_CAUSES = 8
 _MOST_CONSEQUENCES = 4
 _MOST_LINES = 12
 _LONGEST_COMMAND = 100
+_SET_IN_CI = ("CI", "TF_BUILD")
 _STATUS_STYLES = {"new": "bold magenta", "known": "dim"}
 _VERDICT_STYLES = {
     "clean": "bold green",
@@ -31,8 +33,10 @@ def render(report: Report, context: Context) -> str:
     if report.summary.causes > 1 or report.baseline:
         _signatures(page, report)
     causes, left_out = choosing.causes_to_tell(report, _MOST_CAUSES)
+    # A job's log is kept and shared, as the reports that get uploaded are.
+    show_values = context.show_values or not any(map(os.environ.get, _SET_IN_CI))
     for cause in causes:
-        _story(page, cause)
+        _story(page, cause, show_values)
     if left_out:
         page.line((f"{len(causes)} of {len(causes) + left_out:,} causes are shown, as examples.", "bold"))
         page.line(("For all: --report findings.html. For one: auditor explain PATH --finding ID.", "dim"))
@@ -66,11 +70,11 @@ def _name(signature: Signature) -> list[Piece]:
     return [*status, (digest.standing(signature), SEVERITY_STYLES[signature.severity]), f" {signature.name}"]
 
 
-def _story(page: Page, cause: choosing.Cause) -> None:
+def _story(page: Page, cause: choosing.Cause, show_values: bool) -> None:
     root = cause.root
     page.line(*_heading(root))
     page.paragraph(plain(root.message), "  ")
-    _events(page, root)
+    _events(page, root, show_values)
     for finding in cause.consequences[:_MOST_CONSEQUENCES]:
         page.line(("  leads to ", "dim"), *_heading(finding))
         page.paragraph(plain(finding.message), "    ")
@@ -94,8 +98,8 @@ def _heading(finding: Finding) -> list[Piece]:
     ]
 
 
-def _events(page: Page, finding: Finding) -> None:
-    events = finding.evidence
+def _events(page: Page, finding: Finding, show_values: bool) -> None:
+    events = [event if show_values else replace(event, value=None) for event in finding.evidence]
     # In a working tree, the value of an agent's spawn is its task, and that of other events a command.
     has_commands = finding.kind == "worktrees"
     if has_commands:

@@ -105,6 +105,23 @@ def test_assert_clean_returns_the_report_of_a_clean_trace():
     assert assert_clean(parse_events(WARNING_ONLY)).summary.warnings == 1
 
 
+@pytest.mark.parametrize("variable", ["CI", "TF_BUILD"])
+@pytest.mark.parametrize(
+    ("logs", "value"), [("phantom-commit.jsonl", "refunded"), ("coding-agents", "Raise the tax")]
+)
+def test_a_jobs_log_gets_no_value_unless_asked(monkeypatch, variable, logs, value):
+    def failure(**settings):
+        with pytest.raises(AssertionError, match="violations") as raised:
+            assert_clean(SAMPLES / logs, **settings)
+        return str(raised.value)
+
+    assert value in run_cli("check", SAMPLES / logs).stdout and value in failure()
+    monkeypatch.setenv(variable, "true")
+    assert value not in run_cli("check", SAMPLES / logs).stdout + failure()
+    assert value in run_cli("check", SAMPLES / logs, "--show-values").stdout
+    assert value in failure(show_values=True)
+
+
 def test_assert_clean_fails_with_the_story():
     with pytest.raises(AssertionError) as failure:
         assert_clean(night("a"))

@@ -41,7 +41,7 @@ from auditor.core.vocabulary import Severity
     "--since", metavar="TIME", help="Report only runs from this time on, such as 2026-03-02 or 24h."
 )
 @click.option("--until", metavar="TIME", help="Report only runs that began before this time.")
-@click.option("--show-values", is_flag=True, default=None, help="Keep logged values in reports for upload.")
+@click.option("--show-values", is_flag=True, default=None, help="Keep logged values in uploads, and in CI.")
 @click.option("--scheduler", metavar="ADDRESS", help="Audit on this Dask cluster.")
 def command(paths: tuple[str, ...], config: Config, output_format: str, reports: tuple[Path, ...]) -> None:
     """Audit files, folders, URLs, or - for standard input.
