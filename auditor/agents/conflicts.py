@@ -30,7 +30,7 @@ def edges_of_excerpt(facts: AgentFacts, owned: Mask) -> tuple[Ints, Ints]:
     lie in several, so here its writes are chained like any others.
     """
     events = _Events(facts.log.size)
-    edges = conflict_edges(facts, events, commuting=False)
+    edges = Edges.concat(conflict_edges(facts, events, commuting=False))
     edges = edges[owned.take(np.where(edges.kind == Kind.RW, edges.before, edges.after))]
     if len(facts.log.own(facts.relied_scans)):
         edges = Edges.concat([edges, scan_edges(facts, events, events.count)])
@@ -38,13 +38,13 @@ def edges_of_excerpt(facts: AgentFacts, owned: Mask) -> tuple[Ints, Ints]:
     return source, target
 
 
-def conflict_edges(facts: AgentFacts, steps: Steps | _Events, commuting: bool = True) -> Edges:
+def conflict_edges(facts: AgentFacts, steps: Steps | _Events, commuting: bool = True) -> list[Edges]:
     labels = facts.log.label if commuting else filled(facts.log.size, NONE)
     versions, kept = facts.versions, facts.branches.kept
     is_kept = facts.in_graph.take(versions.writes)
     writes, key = versions.writes[is_kept], versions.keys[is_kept]
     if not len(writes):
-        return Edges.concat([])
+        return []
     label, writer = labels.take(writes), steps.of(writes)
     opens = changes(key, label) | (label == NONE)
     closes = np.roll(opens, -1)
@@ -70,17 +70,15 @@ def conflict_edges(facts: AgentFacts, steps: Steps | _Events, commuting: bool = 
     saw, missed = where(pick(key, earlier) == read_key), where(pick(key, later) == read_key)
     earlier, later = earlier[saw], later[missed]
 
-    return Edges.concat(
-        [
-            _between(up_to[followed], onward[followed + 1], Kind.WW, writes[followed], writes[followed + 1]),
-            _between(up_to[earlier], reader[saw], Kind.WR, writes[earlier], reads[saw]),
-            _between(reader[missed], onward[later], Kind.RW, reads[missed], writes[later]),
-            Edges.of(writer[inner], up_to[inner], Kind.PASS, writes[inner], NEVER),
-            Edges.of(up_to[inner - 1], up_to[inner], Kind.PASS, writes[inner - 1], NEVER),
-            Edges.of(onward[inner - 1], writer[inner - 1], Kind.PASS, NEVER, writes[inner - 1]),
-            Edges.of(onward[inner - 1], onward[inner], Kind.PASS, NEVER, writes[inner]),
-        ]
-    )
+    return [
+        _between(up_to[followed], onward[followed + 1], Kind.WW, writes[followed], writes[followed + 1]),
+        _between(up_to[earlier], reader[saw], Kind.WR, writes[earlier], reads[saw]),
+        _between(reader[missed], onward[later], Kind.RW, reads[missed], writes[later]),
+        Edges.of(writer[inner], up_to[inner], Kind.PASS, writes[inner], NEVER),
+        Edges.of(up_to[inner - 1], up_to[inner], Kind.PASS, writes[inner - 1], NEVER),
+        Edges.of(onward[inner - 1], writer[inner - 1], Kind.PASS, NEVER, writes[inner - 1]),
+        Edges.of(onward[inner - 1], onward[inner], Kind.PASS, NEVER, writes[inner]),
+    ]
 
 
 def _between(source: Ints, target: Ints, kind: Kind, before: Ints, after: Ints) -> Edges:

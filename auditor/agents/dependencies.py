@@ -30,7 +30,7 @@ def dependency_graphs(facts: AgentFacts) -> Iterator[Dependencies]:
     """The graph of steps and then, if anything was merged, the graph of merged winners."""
     steps = Steps(facts)
     winners = steps.winners
-    edges = Edges.concat([steps.lineage(), conflict_edges(facts, steps)])
+    edges = Edges.concat([steps.lineage(), *conflict_edges(facts, steps)])
     if len(facts.relied_scans):
         edges = Edges.concat([edges, scan_edges(facts, steps, edges.size(steps.count))])
     yield _graph(facts, steps, edges, np.arange(steps.count, dtype=np.int32))

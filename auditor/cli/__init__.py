@@ -1,6 +1,7 @@
 """The `auditor` command."""
 
 import gc
+import os
 import signal
 import sys
 import traceback
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 
 import click
 
+from auditor.core.allocator import share_one_heap
 from auditor.core.errors import AuditorError
 from auditor.core.plugins import modules_of
 from auditor.core.terminal import printable
@@ -36,6 +38,8 @@ class _Auditor(click.Group):
         """Run as the process."""
         # Imports and findings make millions of objects and little garbage, so collecting often is wasted.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        share_one_heap()
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # They would spin on each core, and get no work.
         stops: list[int] = []
 
         def unwind(number: int, frame: object) -> None:

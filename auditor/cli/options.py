@@ -1,5 +1,7 @@
 """The arguments and flags that every command which reads logs shares."""
 
+import os
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -65,7 +67,10 @@ def reads_logs(command: Command) -> Command:
         for name in ("select", "ignore"):
             settings[name] = [rule for given in settings.get(name, ()) for rule in given.split(",")] or None
         settings["runs"] = "one-run" if one_run else "run-per-file" if run_per_file else None
-        command(config=load_config(config_file, **settings), **flags)
+        config = load_config(config_file, **settings)
+        if config.jobs and "polars" not in sys.modules:  # It sizes its pool as it is imported.
+            os.environ.setdefault("POLARS_MAX_THREADS", str(config.jobs))
+        command(config=config, **flags)
 
     return _with(_READING, configured)
 

@@ -52,7 +52,9 @@ def joined_pairs(pairs: Iterable[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
 
 
 def minor_of(pairs: Ints) -> Ints:
-    return ((pairs & 0xFFFFFFFF) - 1).astype(np.int32)
+    minor = pairs.astype(np.int32)
+    minor -= 1
+    return minor
 
 
 def running_greatest(groups: Ints, values: Ints) -> Ints:

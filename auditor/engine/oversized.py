@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from auditor.columns.arrays import NONE, Ints, where
 from auditor.config import Config
 from auditor.config.memory import memory_limit, usable_memory
+from auditor.core.allocator import release_memory
 from auditor.engine.excerpts import UncuttableError
 from auditor.engine.excerpts.auditing import Room, audit_in_excerpts
 from auditor.engine.outcome import Outcome
 from auditor.engine.partitions import Work
 from auditor.engine.survey import Survey
-from auditor.events.spill_buffer import release_memory
 from auditor.events.store import RUN_BYTES, Store
 
 _COMFORTABLE = 0.7

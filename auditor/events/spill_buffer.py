@@ -35,13 +35,6 @@ def to_parquet(events: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def release_memory() -> None:
-    """The C allocator keeps what numpy has freed, and it would count against the limit."""
-    import pyarrow as pa
-
-    pa.system_memory_pool().release_unused()
-
-
 def from_parquet(data: bytes, columns: Collection[str] | None = None) -> pl.DataFrame:
     return pl.read_parquet(data, columns=_among(pl.read_parquet_schema(data), columns))
 

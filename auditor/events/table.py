@@ -74,8 +74,19 @@ def conform(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def combine(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """One conforming table of several that have different columns."""
-    return conform(pl.concat(map(typed, tables), how="diagonal"))
+    """One conforming table of several that have different columns. It shares their memory.
+
+    polars would join the nulls that it fills in, and then copy every column, as they are no longer cut alike.
+    """
+    pieces = list(map(typed, tables))
+    schema = {name: dtype for piece in pieces for name, dtype in piece.schema.items()}
+
+    def widened(piece: pl.DataFrame) -> pl.DataFrame:
+        own = piece.to_dict()
+        nulls = {name: pl.Series(dtype=schema[name]).clear(len(piece)) for name in schema.keys() - own}
+        return pl.DataFrame(schema | own | nulls)
+
+    return conform(pl.concat(map(widened, pieces)))
 
 
 def without_empty_columns(events: pl.DataFrame) -> pl.DataFrame:

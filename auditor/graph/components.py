@@ -1,6 +1,7 @@
 """Strongly connected components and topological order, for all runs at once."""
 
 import heapq
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from auditor.columns.arrays import (
     Ints,
     Mask,
     changes,
+    filled,
     greatest,
     marked,
+    minor_of,
+    pair,
     sort_order,
     spread,
     where,
@@ -18,26 +22,39 @@ from auditor.columns.arrays import (
 from auditor.columns.ranges import cover_counts
 from auditor.graph.edges import Edges
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _DEEPEST = 4
 _ROUND_COST = 500
 """Of a round of calls to numpy, in edges."""
+
+
+def adjacency(source: Ints, target: Ints, size: int) -> "csr_array":
+    """As scipy's searches take a graph, with each edge once. Its own conversion is slower and larger."""
+    from scipy.sparse import csr_array
+
+    pairs = pair(source, target)
+    pairs.sort()
+    pairs = pairs[changes(pairs)]
+    offsets = filled(size + 1, 0)
+    np.cumsum(np.bincount(pairs >> 32, minlength=size), out=offsets[1:])
+    return csr_array((np.broadcast_to(1.0, len(pairs)), minor_of(pairs), offsets), shape=(size, size))
 
 
 def strong_components(source: Ints, target: Ints, size: int) -> Ints:
     """A label below `size` for each node, the same for nodes that reach each other."""
     if (source <= target).all():
         return np.arange(size, dtype=np.int32)
-    from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
-    graph = csr_array((np.ones(len(source)), (source, target)), shape=(size, size))
-    labels: Ints = connected_components(graph, connection="strong")[1]
+    labels: Ints = connected_components(adjacency(source, target, size), connection="strong")[1]
     return labels
 
 
 def on_cycles(labels: Ints, nodes: int) -> Mask:
     """The nodes whose component has at least two real nodes. With fewer, it only loops through hubs."""
-    return np.bincount(labels[:nodes], minlength=len(labels))[labels] > 1
+    return (np.bincount(labels[:nodes], minlength=len(labels)) > 1)[labels]
 
 
 def may_be_on_cycles(edges: Edges, nodes: int) -> Mask:

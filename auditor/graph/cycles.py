@@ -56,12 +56,14 @@ def find_cycles(edges: Edges, nodes: int, isolation: Isolation) -> list[Cycle]:
 
     Every edge given is used, so pass real-time edges only where they count.
     """
-    edges = edges[may_be_on_cycles(edges, nodes)]
-    if not len(edges):
+    wanted = may_be_on_cycles(edges, nodes)
+    if not wanted.any():
         return []
-    labels = strong_components(edges.source, edges.target, edges.size(nodes))
+    source, target = edges.source[wanted], edges.target[wanted]
+    labels = strong_components(source, target, edges.size(nodes))
     cyclic = on_cycles(labels, nodes)
-    edges = edges[cyclic[edges.source] & (labels[edges.source] == labels[edges.target])]
+    wanted[wanted] = cyclic[source] & (labels[source] == labels[target])
+    edges = edges[where(wanted)]
     if not len(edges):
         return []
 

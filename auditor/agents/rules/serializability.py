@@ -70,10 +70,11 @@ def cycles(facts: AgentFacts) -> Iterator[Witness | Gap | Conflicts]:
             found = _with_news(
                 size, found, _cycles_in_any_order(facts, graph, np.concatenate(doubted), spent)
             )
-        components = _with_news(size, components, found)
+        components, steps, node = _with_news(size, components, found), graph.steps, graph.node
+        del graph  # Its edges would otherwise stay while the next are made.
     for nodes, witness in components:
-        witness.members = graph.steps.branch.take(nodes).tolist()
-        if excerpt is None or excerpt.owned[graph.steps.end[graph.node[nodes[0]]]]:
+        witness.members = steps.branch.take(nodes).tolist()
+        if excerpt is None or excerpt.owned[steps.end[node[nodes[0]]]]:
             yield witness
     yield from (OUT_OF_TIME for taken in spent.values() if taken == inf)
 

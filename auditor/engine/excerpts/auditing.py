@@ -14,6 +14,7 @@ from auditor.agents.rules.serializability import NON_SERIALIZABLE
 from auditor.columns.arrays import Ints, Rows, least, marked, where
 from auditor.columns.frames import present
 from auditor.config import Config
+from auditor.core.allocator import release_memory
 from auditor.core.isolation import LEVELS
 from auditor.core.vocabulary import Op
 from auditor.engine.coverage import Tally, count_into
@@ -27,7 +28,6 @@ from auditor.engine.excerpts.tangles import Tangles
 from auditor.engine.findings import run_rules
 from auditor.engine.outcome import Outcome
 from auditor.engine.selection import enabled_rules
-from auditor.events.spill_buffer import release_memory
 from auditor.facts.attempts import Attempts
 from auditor.facts.branches import derive_branches
 from auditor.facts.excerpt import Excerpt

@@ -12,6 +12,7 @@ from auditor.agents.facts import AgentFacts
 from auditor.columns.arrays import NEVER, Ints, Mask, Rows, joined_pairs, pick, where
 from auditor.config import Config
 from auditor.config.memory import require_memory
+from auditor.core.allocator import release_memory
 from auditor.core.report import Finding, Gap
 from auditor.engine.causes import parties_of, rank_of, root_causes
 from auditor.engine.coverage import Tally
@@ -22,7 +23,7 @@ from auditor.engine.findings import Found
 from auditor.engine.kinds import all_rules
 from auditor.engine.naming import Names, Tainted, entries_of, identities, ids_of, unnamed
 from auditor.engine.outcome import Outcome
-from auditor.events.spill_buffer import SpillBuffer, release_memory
+from auditor.events.spill_buffer import SpillBuffer
 from auditor.facts.taint import Handovers, spread_over
 from auditor.rules.rule import Conflicts, RunGap
 

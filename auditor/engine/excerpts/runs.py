@@ -27,10 +27,10 @@ from auditor.columns.arrays import (
 )
 from auditor.columns.frames import integers
 from auditor.config import Config
+from auditor.core.allocator import release_memory
 from auditor.core.report import Gap
 from auditor.core.vocabulary import Op
 from auditor.events.census import RunningNumbers
-from auditor.events.spill_buffer import release_memory
 from auditor.events.table import OP, conform
 from auditor.facts.attempts import ID_FIELDS
 from auditor.facts.branches import derive_branches

@@ -11,6 +11,7 @@ import polars as pl
 from auditor.columns.arrays import Ints, Mask, Rows, filled, where
 from auditor.columns.frames import present
 from auditor.config import Config
+from auditor.core.allocator import release_memory
 from auditor.core.isolation import LEVELS
 from auditor.core.vocabulary import Op
 from auditor.engine.excerpts import UncuttableError
@@ -18,7 +19,7 @@ from auditor.engine.excerpts.index import Index, Selection
 from auditor.engine.excerpts.keys import chain_columns, chains_of
 from auditor.engine.excerpts.ordering import Stream, UnorderedError, in_order
 from auditor.engine.excerpts.runs import LineageError, Outliner, outline_of
-from auditor.events.spill_buffer import SpillBuffer, release_memory, uncoded
+from auditor.events.spill_buffer import SpillBuffer, uncoded
 from auditor.events.table import combine, without_empty_columns
 from auditor.facts.attempts import attempt_names
 from auditor.facts.log import Log
