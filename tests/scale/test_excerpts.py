@@ -7,6 +7,7 @@ import re
 import pytest
 
 import auditor
+from auditor.core.notation import parse_events
 from auditor.engine import oversized
 from auditor.engine.excerpts import runs
 from auditor.engine.excerpts.auditing import Room
@@ -52,6 +53,16 @@ def test_a_cycle_of_spawns_and_merges_alone_is_found(monkeypatch):
     whole = auditor.audit(events).to_dict()
     assert "non-serializable" in {finding["rule"] for finding in whole["findings"]}
     assert in_excerpts(monkeypatch, events, 3) == whole
+
+
+def test_a_spawn_still_ends_a_step_of_a_merged_winner_that_goes_on(monkeypatch):
+    events = parse_events(
+        "home merge helper; child spawn helper; helper read k version=0; home write k version=1; "
+        "home commit; child commit"
+    )
+    whole = auditor.audit(events).to_dict()
+    assert "non-serializable" in {finding["rule"] for finding in whole["findings"]}
+    assert in_excerpts(monkeypatch, events, 2) == whole
 
 
 def test_what_one_event_declares_of_a_key_holds_in_every_excerpt(monkeypatch):

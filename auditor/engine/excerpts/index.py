@@ -144,7 +144,8 @@ class Index:
         in_graph |= self._with_context(included) & (self.op == Op.WRITE.value)
         included |= owned
         for settled in self.settled:
-            included[settled[in_graph]] = True
+            ends = _distinct(settled[in_graph])
+            included[np.append(ends, self._ties.of(ends))] = True
         rows = where(self._with_frames(included)).astype(np.int32)
         return Selection(rows, owned.take(rows), in_graph.take(rows))
 

@@ -105,7 +105,9 @@ class Outline(NamedTuple):
     frame: tuple[Ints, Rows]
     """Pairs: a branch, and an event without which its fate, life or rivals would be misread."""
     ties: tuple[Rows, Rows]
-    """Pairs: a read and a later event by which its branch acted on it, or a write and its landing."""
+    """Pairs: a read and a later event by which its branch acted on it, a write and its landing, or the end of
+    a merged winner and a spawn that ends one of its steps.
+    """
     holes: Gap
 
 
@@ -114,7 +116,7 @@ def outline_of(columns: pl.DataFrame, realtime: bool) -> Outline:
     log, branches = facts.log, facts.branches
     writers = unsettled_writers(facts)
     readings = [facts, were_kept(facts, writers)] if writers.any() else [facts]
-    settled, lineage = zip(*(_settled(each, realtime) for each in readings), strict=True)
+    settled, lineage, inner_cuts = zip(*(_settled(each, realtime) for each in readings), strict=True)
     del readings
     release_memory()
 
@@ -161,7 +163,7 @@ def outline_of(columns: pl.DataFrame, realtime: bool) -> Outline:
         branches.attempts.links,
         first.take(branches.attempts.linked),
         (first.take(framed[frame != NEVER]), frame[frame != NEVER]),
-        joined_pairs([(record_reads, last_deeds), *_ties(facts, is_long, horizon, segment)]),
+        joined_pairs([(record_reads, last_deeds), *inner_cuts, *_ties(facts, is_long, horizon, segment)]),
         holes(log),
     )
 
@@ -203,7 +205,7 @@ def _basis(log: Log) -> Ints:
     return basis
 
 
-def _settled(facts: AgentFacts, realtime: bool) -> tuple[Rows, tuple[Rows, Rows]]:
+def _settled(facts: AgentFacts, realtime: bool) -> tuple[Rows, tuple[Rows, Rows], tuple[Rows, Rows]]:
     steps, moments = Steps(facts), np.arange(facts.log.size, dtype=np.int32)
     kept, settled_at, edges = facts.in_graph, steps.settled_at, steps.lineage()
     moments[kept] = settled_at.take(steps.of(moments[kept]))
@@ -213,7 +215,9 @@ def _settled(facts: AgentFacts, realtime: bool) -> tuple[Rows, tuple[Rows, Rows]
     pairs = [(source[matters], target[matters])]
     if realtime:  # A step precedes all that begins once it has ended, though its winner goes on.
         pairs.append((settled_at[settled_at != steps.end], steps.end[settled_at != steps.end]))
-    return moments, joined_pairs(pairs)
+    # Any other cut is an event of its own step.
+    by_child = (settled_at != steps.end) & (facts.log.op.take(steps.end) == Op.SPAWN)
+    return moments, joined_pairs(pairs), (settled_at[by_child], steps.end[by_child])
 
 
 def _ties(facts: AgentFacts, is_long: Mask, horizon: Rows, segment: Ints) -> Iterator[tuple[Rows, Rows]]:
