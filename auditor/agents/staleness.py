@@ -39,7 +39,7 @@ class Stale(NamedTuple):
     """The event from which that write counts: its landing, or the merge that brought it within reach."""
     certainty: Ints
 
-    def only(self, wanted: Mask) -> "Stale":
+    def only(self, wanted: Mask | Ints) -> "Stale":
         return Stale(*(column[wanted] for column in self))
 
 
@@ -100,6 +100,8 @@ def _stale_scans(facts: "AgentFacts", scans: Rows, moments: Rows, crosses: Mask)
     stale = _overtakers(
         _Search(facts, scans[asking], moments[asking], sequence, starts[views], ends[views]), crosses[asking]
     )
+    # The first is told, and the order of the views depends on what else is in the log.
+    stale = stale.only(sort_order(stale.read, stale.write))
     return stale._replace(
         certainty=np.maximum(stale.certainty, facts.scans.certainty(stale.read, stale.write))
     )

@@ -65,6 +65,14 @@ def test_a_spawn_still_ends_a_step_of_a_merged_winner_that_goes_on(monkeypatch):
     assert in_excerpts(monkeypatch, events, 2) == whole
 
 
+def test_a_hold_that_an_outside_party_never_ends_reaches_every_excerpt(monkeypatch):
+    takers = (f"{name} lock door; {name} release door; {name} commit" for name in "ABCDEF")
+    events = parse_events("; ".join(["cron lock door external=true", *takers]))
+    whole = auditor.audit(events).to_dict()
+    assert [finding["rule"] for finding in whole["findings"]] == ["lock-overlap"] * 6
+    assert in_excerpts(monkeypatch, events, 3) == whole
+
+
 def test_what_one_event_declares_of_a_key_holds_in_every_excerpt(monkeypatch):
     events = []
     for number in range(12):

@@ -28,7 +28,7 @@ from auditor.columns.arrays import (
 from auditor.columns.frames import integers, present
 from auditor.columns.ranges import cover_counts
 from auditor.core.vocabulary import Op
-from auditor.engine.excerpts.runs import DISCARDED, KEPT, LONG
+from auditor.engine.excerpts.runs import DISCARDED, EXTERNAL, KEPT, LONG
 from auditor.facts.log import Log
 
 ACCESSES = (Op.READ, Op.REBIND, Op.WRITE, Op.SCAN)
@@ -209,10 +209,11 @@ def _holds(events: _Events) -> tuple[Mask, Iterator[Ties]]:
     following = np.roll(order, -1)
     is_released = ~is_last & ~is_lock[following]
     is_released &= (events.number[following] == NONE) | (events.number[following] == events.number[order])
-    # With no release by anyone, a hold ends with its branch.
+    # With no release by anyone, a hold ends with its branch. An outside party never ends.
     alike = factorize(chain, events.number)[0]
     is_alone = ((events.number == NONE) | (np.bincount(alike)[alike] == 1))[order]
     ends_with_branch = is_last & is_alone & (events.by.flags[order] & (KEPT | DISCARDED) != 0)
+    ends_with_branch &= events.by.flags[order] & EXTERNAL == 0
     until = np.empty(size, np.int32)
     until[order] = np.select(
         [is_released, ends_with_branch], [events.row[following], events.by.horizon[order]], NEVER

@@ -40,7 +40,7 @@ from auditor.rules.rule import Hits
 
 SHORT = 64
 """A branch of no more events than this is never cut."""
-KEPT, DISCARDED, LONG, CUT = 1, 2, 4, 8
+KEPT, DISCARDED, LONG, EXTERNAL, CUT = 1, 2, 4, 8, 16
 """Flags. Those of `Cut` follow from the last."""
 
 _LASTING = (Op.REBIND, Op.SCAN, Op.LOCK, Op.RELEASE, Op.COMPENSATE, Op.QUARANTINE, Op.ROLLBACK)
@@ -137,14 +137,13 @@ def outline_of(columns: pl.DataFrame, realtime: bool) -> Outline:
     horizon = np.maximum(horizon, np.where(branches.discarded, branches.discarded_at, 0)).repeat(sizes)
     horizon[segment[long_rows[stops]]] = long_rows[stops]
     cut = np.take(sum(each * (CUT << bit) for bit, each in enumerate(facts.cut)), branches.run)
+    fate = branches.kept * KEPT + branches.discarded * DISCARDED
     by_branch = {
         "branch": first,
         "run": columns["run"].gather(branches.attempts.named_at).to_numpy(),
         "ordinal": branches.attempts.ordinal.astype(np.int32),
         "by_clock": log.by_clock.take(branches.attempts.named_at),
-        "flags": (branches.kept * KEPT + branches.discarded * DISCARDED + is_long * LONG + cut).astype(
-            np.int8
-        ),
+        "flags": (fate + is_long * LONG + branches.external * EXTERNAL + cut).astype(np.int8),
     }
 
     # A branch acts on a record that is based on another key for as long as it does anything.
