@@ -59,7 +59,7 @@ class _Sharing:
         self._value = facts.values(log.rows(Op.READ, Op.WRITE))
         self._run_end = greatest(len(log.first_of_run), log.run, np.arange(log.size))
         self._writes, reads = log.rows(Op.WRITE), log.rows(Op.READ)
-        self._openings = reads[(facts.source[reads] == NEVER) & (log.key_rows[log.key[reads]] == reads)]
+        self._openings = reads[(facts.source[reads] == NEVER) & (log.first_access[log.key[reads]] == reads)]
         """Reads that are their run's first access of a key."""
 
     def signs(self) -> pl.DataFrame:

@@ -77,7 +77,7 @@ class Scans:
             return scans
         log = self._log
         is_told = self.has_list(scans) & (
-            ~self._is_listed(scans, log.key[writes]) | (log.key_rows[log.key[writes]] == writes)
+            ~self._is_listed(scans, log.key[writes]) | (log.first_access[log.key[writes]] == writes)
         )
         by_time = log.order_certainty(scans, self._visibility.since(writes))
         return np.where(is_told, INFERRED, np.maximum(by_time, INFERRED))
@@ -151,7 +151,7 @@ class Scans:
         scan, key = found["scan"].to_numpy(), found["number"].to_numpy()
 
         seen, made = visibility.latest(scan, key), visibility.latest_made(scan, key)
-        first = log.key_rows[key]
+        first = log.first_access[key]
         may_be_old = ((log.op[first] == Op.READ) & ~log.absent[first]) | (
             visibility.on_commit[key] & visibility.is_declared[key] & ~log.absent[first]
         )

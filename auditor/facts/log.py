@@ -12,6 +12,7 @@ from auditor.columns.arrays import (
     changes,
     factorize,
     filled,
+    least,
     pick,
     sort_order,
     where,
@@ -90,6 +91,12 @@ class Log:
             else:
                 self._rows[ops] = np.sort(np.concatenate([self.rows(op) for op in ops]))
         return self._rows[ops]
+
+    @lazy
+    def first_access(self) -> Ints:
+        """By key: its first read or write. A lock of the same name says nothing of the record."""
+        rows = self.rows(Op.READ, Op.REBIND, Op.WRITE)
+        return least(len(self.key_rows), self.key.take(rows), rows)
 
     def own(self, rows: Ints) -> Ints:
         """Those of these events that this log answers for: all, unless it is an excerpt."""

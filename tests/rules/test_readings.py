@@ -172,3 +172,11 @@ def test_a_quick_worker_may_log_the_same_line_twice_in_one_second(tmp_path):
 def test_a_merged_branch_lasts_as_long_as_its_winner():
     trace = "X spawn root; X merge helper; Y spawn root; root merge Y; root commit; root merge X; root commit"
     assert auditor.audit(parse_events(trace), isolation="strict-serializable").findings == []
+
+
+@pytest.mark.parametrize("guard", ["", "L lock k/1; L release k/1; "])
+def test_a_lock_named_like_its_record_doesnt_hide_that_the_record_was_there(guard):
+    trace = (
+        guard + 'L read k/1 version=0; L write k/1 version=1; W scan k/ value=["k/1"]; L rollback; W commit'
+    )
+    assert told(audit(trace)) == {("phantom-commit", "possible")}

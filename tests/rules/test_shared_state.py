@@ -225,3 +225,11 @@ def test_runs_that_write_from_a_stale_cache_are_not_taken_for_sandboxes():
         for run in "cdefgh"
     ]
     assert "lost-update" in rules(audit("; ".join([fresh, *stale])))
+
+
+def test_a_read_under_a_lock_of_the_same_name_shows_sharing_too():
+    report = audit(
+        "a:h lock k; a:h write k value=draft-of-order-17; a:h release k; "
+        "b:h lock k; b:h read k value=draft-of-order-17; b:h release k; a:h rollback; b:h commit"
+    )
+    assert (report.verdict, rules(report)) == ("violations", ["phantom-commit"])

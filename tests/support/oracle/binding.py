@@ -225,7 +225,8 @@ def _found(run, scan, key):
     writes = run.did("write", key=key)
     made = latest_made(scan.at, writes)
     seen = latest_landed(scan, writes) if run.on_commit else made
-    first = next(event for event in run.events if event.key == key)
+    accesses = ("read", "rebind", "write", "delete")
+    first = next(event for event in run.events if event.key == key and event.op in accesses)
     may_be_old = not first.absent and (first.op == "read" or run.on_commit)
     if seen.absent if seen else not may_be_old:
         return made if made and not made.absent else None
