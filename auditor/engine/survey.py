@@ -25,9 +25,9 @@ from auditor.facts.keys import key_kinds
 _SAMPLE_EVENTS = 20_000
 _LARGER_SAMPLES = (
     (200_000, pl.col("shared").is_null() | pl.col("is_hasty")),
-    (2_000_000, pl.col("shared").is_null()),
+    (400_000, pl.col("shared").is_null()),
 )
-"""How many more events are weighed, and for which keys."""
+"""How many more events are weighed, and for which keys. They must fit under any memory limit."""
 _FEWEST_RUNS = 8
 
 
@@ -120,7 +120,7 @@ def _sharing(
             break
         runs = census.users(left, ~weighed, most)
         weighed = weighed | runs
-        if runs.any() and (more := _facts(_sample(store, weighed, export, most), config)):
+        if runs.any() and (more := _facts(_sample(store, weighed, export, most // _FEWEST_RUNS), config)):
             decided = decide_sharing(keys, more)
     return decided
 

@@ -1,10 +1,12 @@
 """What an audit really takes of the machine, as the system counts it."""
 
 import platform
+import re
 import subprocess
 import sys
 
 import polars as pl
+import pyarrow.feather
 import pytest
 
 from auditor.events.table import combine
@@ -42,6 +44,30 @@ def test_one_long_run_stays_under_a_limit_that_it_would_pass(tmp_path):
     )
     assert limited < 700 < unlimited
     assert cut == whole and "phantom-commit" in whole
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    path = tmp_path_factory.mktemp("runs") / "runs.jsonl"
+    run_cli("simulate", "-o", path, "--runs", 4000)
+    text = dict.fromkeys(["run", "ts", "branch", "op", "parent", "source", "key", "id", "value"], pl.String)
+    events = pl.read_ndjson(path, schema=text | {"seq": pl.Int64, "version": pl.Int64})
+    return pl.concat([events.with_columns(pl.col("run") + f"-{copy}") for copy in range(12)], rechunk=True)
+
+
+def test_a_parquet_file_is_read_in_batches_that_fit(table, tmp_path):
+    table.write_parquet(tmp_path / "runs.parquet")
+    peak, said = after_command("megabytes('VmHWM')", "validate", tmp_path, "--memory-limit", "550MB")
+    assert f"valid: {table.height:,} events" in said
+    assert peak < 550
+
+
+def test_an_arrow_batch_that_doesnt_fit_is_refused_before_it_is_read(table, tmp_path):
+    pyarrow.feather.write_feather(table.to_arrow(), tmp_path / "runs.arrow", chunksize=table.height)
+    result = run_cli("validate", tmp_path, "--memory-limit", "600MB")
+    assert (result.exit_code, "runs.arrow: its record batches don't fit" in result.stderr) == (2, True)
+    enough = re.search(r"over (\d+MB)", result.stderr)[1]
+    assert run_cli("validate", tmp_path, "--memory-limit", enough).exit_code == 0
 
 
 def test_freed_columns_go_back_to_the_system():

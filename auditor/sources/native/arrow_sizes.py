@@ -37,7 +37,7 @@ class _Table(NamedTuple):
         return int(struct.unpack_from("<" + form, self.data, place)[0])
 
 
-def decompressed_size(stream: IO[bytes], size: int) -> int:
+def batch_sizes(stream: IO[bytes], size: int) -> list[int]:
     def read(start: int, length: int) -> bytes:
         stream.seek(min(max(start, 0), size))
         return stream.read(min(max(length, 0), size))
@@ -59,14 +59,15 @@ def decompressed_size(stream: IO[bytes], size: int) -> int:
             # Each compressed buffer begins with its full length.
             starts = (body + offset for offset, stored in batch.structs(2, "qq") if stored)
             total = sum(max(struct.unpack("<q", read(start, 8))[0], 0) for start in starts)
-        return total, body + max(message.number(3, "q"), 0)
+        stored = min(max(message.number(3, "q"), 0), size)
+        return max(total, stored), body + stored
 
     if read(0, len(MAGIC)) == MAGIC:
         (length,) = struct.unpack("<i", read(size - 10, 4))
         footer = root(size - 10 - length, length)
-        return sum(measure(block[0])[0] for slot in (2, 3) for block in footer.structs(slot, "qi4xq"))
-    total = start = 0
+        return [measure(block[0])[0] for slot in (2, 3) for block in footer.structs(slot, "qi4xq")]
+    sizes, start = [], 0
     while start < size:
-        more, start = measure(start)
-        total += more
-    return total
+        one, start = measure(start)
+        sizes.append(one)
+    return sizes

@@ -10,6 +10,7 @@ from typing import IO, Any
 import polars as pl
 
 from auditor.config import Config
+from auditor.config.memory import NoRoomError, require_memory, usable_memory
 from auditor.core.errors import Problem
 from auditor.events.batch import Batch
 from auditor.events.table import NAME
@@ -26,6 +27,8 @@ from auditor.sources.workers import map_on_threads
 BATCH_ROWS = 250_000
 _BATCH_BYTES = 64 << 20
 _CELL_BYTES = 16
+_ROW_BYTES, _FEWEST_ROWS = 1500, 10_000
+"""Of the memory limit, for each row of a batch that is under way."""
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 _PLACE = ["\0file", "\0line"]
 """Names that no field can have."""
@@ -48,7 +51,13 @@ def is_arrow(file: Input) -> bool:
 
 def read(format_name: str, files: list[Input], config: Config) -> Iterator[Batch]:
     choose = partial(wanted, config=config)
-    return read_tables((table for file in files for table in tables(file, choose, format_name)), config)
+    found = (table for file in files for table in tables(file, choose, format_name, config))
+    return read_tables(found, config)
+
+
+def _most_rows(config: Config) -> int:
+    under_way = limits.most_threads(config) + 2
+    return min(BATCH_ROWS, max(usable_memory(config) // (under_way * _ROW_BYTES), _FEWEST_ROWS))
 
 
 def placed(table: pl.DataFrame, file: str, first_row: int) -> pl.DataFrame:
@@ -70,10 +79,10 @@ def read_tables(tables: Iterable[pl.DataFrame | Problem], config: Config) -> Ite
         places = table[_PLACE].rename(dict(zip(_PLACE, ("file", "line"), strict=True)))
         return normalise(places.with_columns(table_cells(table, layout)), layout)
 
-    return map_on_threads(events, _gathered(tables), limits.most_threads(config))
+    return map_on_threads(events, _gathered(tables, _most_rows(config)), limits.most_threads(config))
 
 
-def _gathered(tables: Iterable[pl.DataFrame | Problem]) -> Iterator[pl.DataFrame | Problem]:
+def _gathered(tables: Iterable[pl.DataFrame | Problem], most_rows: int) -> Iterator[pl.DataFrame | Problem]:
     """Join small tables that have the same columns, so that small files cost little more than a large one."""
     for _, alike in groupby(tables, lambda table: table.schema if isinstance(table, pl.DataFrame) else None):
         held: list[pl.DataFrame] = []
@@ -84,7 +93,7 @@ def _gathered(tables: Iterable[pl.DataFrame | Problem]) -> Iterator[pl.DataFrame
                 continue
             held.append(table)
             rows, size = rows + table.height, size + int(table.estimated_size())
-            if rows >= BATCH_ROWS // 2 or size >= _BATCH_BYTES // 2:
+            if rows >= most_rows // 2 or size >= _BATCH_BYTES // 2:
                 yield pl.concat(held, rechunk=len(held) > 1)
                 held, rows, size = [], 0, 0
         if rows:
@@ -101,7 +110,7 @@ def wanted(columns: list[str], config: Config) -> list[str]:
     return [column for column in columns if any(leads_to(column, path) for path in paths)] or columns[:1]
 
 
-def tables(file: Input, choose: Choice, format_name: str) -> Iterator[pl.DataFrame | Problem]:
+def tables(file: Input, choose: Choice, format_name: str, config: Config) -> Iterator[pl.DataFrame | Problem]:
     """A file is measured by what it says of itself before it is decoded, and again as it is."""
     import pyarrow as pa
 
@@ -110,13 +119,15 @@ def tables(file: Input, choose: Choice, format_name: str) -> Iterator[pl.DataFra
     try:
         with file.open() as stream, stream if stream.seekable() else Spool(stream).open() as seekable:
             room = limits.most_decompressed(seekable.seek(0, io.SEEK_END))
-            for table in slices(seekable, choose, room):
+            for table in slices(seekable, choose, room, config):
                 if (room := room - int(table.estimated_size())) < 0:
                     raise _TooLargeError
                 yield placed(table, file.name, row)
                 row += table.height
     except _TooLargeError:
         yield too_expansive(file.name).problem
+    except NoRoomError as error:
+        raise NoRoomError(f"{file.name}: {error}") from None
     except UnreadableError as error:
         yield error.problem
     except (
@@ -132,7 +143,7 @@ def tables(file: Input, choose: Choice, format_name: str) -> Iterator[pl.DataFra
         yield Problem(file.name, row if row > 1 else None, cause, "Export it again")
 
 
-def _parquet_slices(stream: IO[bytes], choose: Choice, room: int) -> Iterator[pl.DataFrame]:
+def _parquet_slices(stream: IO[bytes], choose: Choice, room: int, config: Config) -> Iterator[pl.DataFrame]:
     """pyarrow tells the sizes. polars decodes four times as fast, and doesn't copy a text that repeats."""
     import pyarrow.parquet as pq
 
@@ -151,7 +162,7 @@ def _parquet_slices(stream: IO[bytes], choose: Choice, room: int) -> Iterator[pl
     if sum(size for _, size in groups) > room:
         raise _TooLargeError
     start = 0
-    for rows in _batch_rows(groups):
+    for rows in _batch_rows(groups, _most_rows(config)):
         stream.seek(0)
         scan = pl.scan_parquet(stream, glob=False, hive_partitioning=False)
         scan = scan.select(pl.col(f"^{literal(column)}$") for column in columns).slice(start, rows)
@@ -163,11 +174,11 @@ def _parquet_slices(stream: IO[bytes], choose: Choice, room: int) -> Iterator[pl
         start += rows
 
 
-def _batch_rows(groups: list[tuple[int, int]]) -> Iterator[int]:
+def _batch_rows(groups: list[tuple[int, int]], most_rows: int) -> Iterator[int]:
     """Joins small row groups and cuts large ones, given the rows and bytes of each."""
     held, share = 0, 0.0
     for rows, size in groups:
-        held, share = held + rows, share + max(rows / BATCH_ROWS, size / _BATCH_BYTES)
+        held, share = held + rows, share + max(rows / most_rows, size / _BATCH_BYTES)
         if share >= 0.8 and held > 0:
             step = -(-held // max(round(share), 1))
             yield from (min(step, held - start) for start in range(0, held, step))
@@ -176,19 +187,22 @@ def _batch_rows(groups: list[tuple[int, int]]) -> Iterator[int]:
         yield held
 
 
-def _arrow_slices(stream: IO[bytes], choose: Choice, room: int) -> Iterator[pl.DataFrame]:
+def _arrow_slices(stream: IO[bytes], choose: Choice, room: int, config: Config) -> Iterator[pl.DataFrame]:
     import pyarrow as pa
 
-    if arrow_sizes.decompressed_size(stream, stream.seek(0, io.SEEK_END)) > room:
+    sizes = arrow_sizes.batch_sizes(stream, stream.seek(0, io.SEEK_END))
+    if sum(sizes) > room:
         raise _TooLargeError
+    require_memory(max(sizes, default=0), config, "its record batches", "or write smaller ones")
     stream.seek(0)
     is_file = stream.read(len(arrow_sizes.MAGIC)) == arrow_sizes.MAGIC
     stream.seek(0)
     reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
-    columns = choose(reader.schema.names)
+    columns, rows = choose(reader.schema.names), _most_rows(config)
     for whole in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
-        for start in range(0, whole.num_rows, BATCH_ROWS):
-            batch = whole.select(columns).slice(start, BATCH_ROWS)
-            batch.validate(full=True)  # polars trusts offsets and text that come from Arrow.
-            # Column by column, or any one that is kept would keep the whole batch in memory.
+        whole = whole.select(columns)
+        whole.validate(full=True)  # polars trusts offsets and text that come from Arrow.
+        # Copied, and handed over column by column, or any one that is kept would keep the whole batch.
+        whole = whole.copy_to(pa.default_cpu_memory_manager())
+        for batch in (whole.slice(start, rows) for start in range(0, whole.num_rows, rows)):
             yield pl.DataFrame(list(map(pl.Series, batch.schema.names, batch.columns)))

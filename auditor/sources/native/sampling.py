@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from auditor.config import Config
 from auditor.sources.inputs import UnreadableError
 from auditor.sources.native import columnar
 from auditor.sources.native.chunks import decoded
@@ -24,7 +25,7 @@ def sample_records(file: Input, source_name: str, most: int) -> list[dict[str, A
     """Bad records are left out, and a damaged file gives what comes before the damage."""
     sample: list[dict[str, Any]] = []
     if source_name in ("parquet", "arrow"):
-        for table in columnar.tables(file, lambda names: names, source_name):
+        for table in columnar.tables(file, lambda names: names, source_name, Config()):
             if len(sample) >= most:
                 break
             sample += columnar.as_dicts(table, most - len(sample))
