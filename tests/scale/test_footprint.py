@@ -57,9 +57,9 @@ def table(tmp_path_factory):
 
 def test_a_parquet_file_is_read_in_batches_that_fit(table, tmp_path):
     table.write_parquet(tmp_path / "runs.parquet")
-    peak, said = after_command("megabytes('VmHWM')", "validate", tmp_path, "--memory-limit", "550MB")
+    peak, said = after_command("megabytes('VmHWM')", "validate", tmp_path, "--memory-limit=430MB", "--jobs=2")
     assert f"valid: {table.height:,} events" in said
-    assert peak < 550
+    assert peak < 430
 
 
 def test_an_arrow_batch_that_doesnt_fit_is_refused_before_it_is_read(table, tmp_path):
