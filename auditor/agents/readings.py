@@ -9,12 +9,14 @@ import polars as pl
 
 from auditor.agents.facts import AgentFacts
 from auditor.agents.retries import looks
-from auditor.columns.arrays import NONE
+from auditor.columns.arrays import NONE, BranchIds
 from auditor.core.report import Evidence
 from auditor.core.vocabulary import Op
 from auditor.facts.keys import key_kinds
 from auditor.facts.log import Log
 from auditor.rules.kind import Doubt
+
+_ON_RELIED_READS = ("soft-read-rebinding", "pin-violation", "ungated-selection", "non-serializable")
 
 
 def _as_shared(facts: AgentFacts) -> AgentFacts | None:
@@ -47,6 +49,10 @@ def _as_buffered(facts: AgentFacts) -> AgentFacts | None:
 
 def _as_stepwise(facts: AgentFacts) -> AgentFacts | None:
     return facts.supposing(looks=found) if len(found := looks(facts)) else None
+
+
+def _may_rest_on_looks(facts: AgentFacts, rule: str, branches: BranchIds) -> bool:
+    return rule in _ON_RELIED_READS and bool(np.isin(branches, facts.branch[facts.looks]).any())
 
 
 def _declare(setting: str) -> Callable[[Sequence[Sequence[Evidence]]], list[str]]:
@@ -86,6 +92,7 @@ DOUBTS = (
             ]
             * len(findings)
         ),
+        may_clear=_may_rest_on_looks,
     ),
 )
 

@@ -38,15 +38,12 @@ class Found:
 
 def run_rules(facts: Facts, rules: Iterable[Rule]) -> Found:
     """Under every reading that the log allows. They all have the same rows and branches."""
-    found, kind, names = Found(), kind_of(facts), {rule.name for rule in rules}
+    found, kind, room = Found(), kind_of(facts), RoomForFindings(facts.log.config)
 
-    room = RoomForFindings(facts.log.config)
-
-    def find(reading: Facts) -> list[Draft]:
+    def find(reading: Facts, names: set[str]) -> list[Draft]:
         drafts: list[Draft] = []
-        for detector, results in _detect(
-            reading, [each for each in kind.detectors if each.rule.name in names]
-        ):
+        detectors = [each for each in kind.detectors if each.rule.name in names]
+        for detector, results in _detect(reading, detectors):
             drafts += tell_hits(
                 reading, detector.rule, [each for each in results if isinstance(each, Hits)], room
             )
@@ -63,9 +60,8 @@ def run_rules(facts: Facts, rules: Iterable[Rule]) -> Found:
             ]
         return drafts
 
-    found.drafts = sorted(
-        weigh_readings(facts, kind.doubts, find), key=lambda draft: (draft.subject, draft.rule.name)
-    )
+    found.drafts = weigh_readings(facts, kind.doubts, find, {rule.name for rule in rules})
+    found.drafts.sort(key=lambda draft: (draft.subject, draft.rule.name))
     for draft in found.drafts:
         if kind.settling and draft.is_undecided and not draft.is_settled:
             draft.message += " " + kind.settling(draft.evidence)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from auditor.core.vocabulary import POSSIBLE, PROVEN
 from auditor.engine.drafts import Draft
 from auditor.facts.protocol import Facts
@@ -11,20 +13,23 @@ from auditor.rules.kind import Doubt
 
 
 def weigh_readings(
-    facts: Facts, doubts: Sequence[Doubt[Any]], find: Callable[[Facts], list[Draft]]
+    facts: Facts,
+    doubts: Sequence[Doubt[Any]],
+    find: Callable[[Facts, set[str]], list[Draft]],
+    rules: set[str],
 ) -> list[Draft]:
     """Takes the first doubt both ways, and under each of them the other doubts."""
     if not doubts:
-        return find(facts)
-    doubt, drafts = doubts[0], weigh_readings(facts, doubts[1:], find)
-    other = doubt.other_reading(facts)
-    if other is None:
+        return find(facts, rules)
+    doubt, drafts = doubts[0], weigh_readings(facts, doubts[1:], find, rules)
+    other = doubt.other_reading(facts) if drafts or not doubt.may_clear else None
+    if other is None or not (rules := _worth_asking(doubt, other, drafts, rules)):
         return drafts
-    others = weigh_readings(other, doubts[1:], find)
+    others = weigh_readings(other, doubts[1:], find, rules)
     certainty = _certainties(facts, drafts), _certainties(facts, others)
 
     in_doubt = []
-    for draft in drafts:
+    for draft in (each for each in drafts if each.rule.name in rules):
         elsewhere = [certainty[1][name] for name in _names(facts, draft) if name in certainty[1]]
         if doubt.adds_only and (draft.certainty == PROVEN or draft.rule.severity == "warning"):
             continue
@@ -37,6 +42,16 @@ def weigh_readings(
     for draft, settling in zip(in_doubt, doubt.settling([draft.evidence for draft in in_doubt]), strict=True):
         draft.certainty, draft.is_settled, draft.message = POSSIBLE, True, f"{draft.message} {settling}"
     return drafts + news
+
+
+def _worth_asking(doubt: Doubt[Any], other: Facts, drafts: list[Draft], rules: set[str]) -> set[str]:
+    """The rules that may answer otherwise under the other reading."""
+    if doubt.may_clear is None:
+        return rules
+    branches = defaultdict[str, list[int]](list)
+    for draft in drafts:
+        branches[draft.rule.name] += draft.members or [other.branch[draft.subject]]
+    return {rule for rule, own in branches.items() if doubt.may_clear(other, rule, np.array(own))}
 
 
 def _names(facts: Facts, draft: Draft) -> Iterator[Hashable]:

@@ -43,6 +43,8 @@ class Doubt(Generic[F]):
     """For each of some findings, given its evidence, the sentences that say what settles it."""
     adds_only: bool = False
     """The other reading takes away no warning and no proven error, and only its errors are of interest."""
+    may_clear: Callable[[F, str, BranchIds], bool] | None = None
+    """For a reading that adds no finding: whether it may take away one of this rule by these branches."""
 
 
 @dataclass(frozen=True)
