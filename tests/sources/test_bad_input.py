@@ -3,6 +3,9 @@
 import gzip
 import json
 import random
+import struct
+import subprocess
+import sys
 
 import polars as pl
 import pyarrow as pa
@@ -175,3 +178,21 @@ def test_a_batch_is_measured_before_it_is_decoded(tmp_path, monkeypatch, write):
     for module, decoder in ((pl, "scan_parquet"), (pa.ipc, "open_file"), (pa.ipc, "open_stream")):
         monkeypatch.delattr(module, decoder)
     assert "over 500 times its size" in load(tmp_path / "t").problems[0].cause
+
+
+def test_what_lies_under_a_null_of_an_arrow_file_is_never_followed(tmp_path):
+    views = struct.pack("<I12sI12x", 1, b"k", 1 << 30)
+    key = pa.Array.from_buffers(pa.string_view(), 2, [pa.py_buffer(b"\x01"), pa.py_buffer(views)])
+    table = pa.table({"branch": ["A", "A"], "op": ["write", "commit"], "key": key})
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as file:
+        file.write_table(table)
+    # In another process, which a bad view would end.
+    result = subprocess.run([sys.executable, "-m", "auditor", "convert", tmp_path], capture_output=True)
+    assert [json.loads(line).get("key") for line in result.stdout.splitlines()] == ["k", None]
+
+
+def test_of_two_arrow_columns_with_one_name_the_first_counts(tmp_path):
+    table = pa.table([["A"], ["commit"], ["rollback"]], names=["branch", "op", "op"])
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as file:
+        file.write_table(table)
+    assert load(tmp_path).to_arrow()["op"].to_pylist() == ["commit"]

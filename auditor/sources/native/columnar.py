@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from auditor.config import Config
@@ -134,6 +135,7 @@ def tables(file: Input, choose: Choice, format_name: str, config: Config) -> Ite
         pa.ArrowException,
         OSError,
         ValueError,
+        MemoryError,  # The sizes that are sound have been checked.
         struct.error,
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
@@ -198,11 +200,29 @@ def _arrow_slices(stream: IO[bytes], choose: Choice, room: int, config: Config) 
     is_file = stream.read(len(arrow_sizes.MAGIC)) == arrow_sizes.MAGIC
     stream.seek(0)
     reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
-    columns, rows = choose(reader.schema.names), _most_rows(config)
+    names, rows = reader.schema.names, _most_rows(config)
+    columns = list(map(names.index, dict.fromkeys(choose(names))))  # Of two with one name, the first counts.
     for whole in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
         whole = whole.select(columns)
         whole.validate(full=True)  # polars trusts offsets and text that come from Arrow.
         # Copied, and handed over column by column, or any one that is kept would keep the whole batch.
         whole = whole.copy_to(pa.default_cpu_memory_manager())
+        _clear_nulls(whole.columns)
         for batch in (whole.slice(start, rows) for start in range(0, whole.num_rows, rows)):
             yield pl.DataFrame(list(map(pl.Series, batch.schema.names, batch.columns)))
+
+
+def _clear_nulls(arrays: Iterable[Any]) -> None:
+    """The view under a null may hold anything, and polars would follow it out of bounds."""
+    import pyarrow as pa
+
+    for array in arrays:
+        if array.type in (pa.string_view(), pa.binary_view()) and array.null_count:
+            views = np.frombuffer(array.buffers()[1], "V16", len(array), 16 * array.offset)
+            views[np.asarray(array.is_null())] = bytes(16)
+        elif pa.types.is_struct(array.type):
+            _clear_nulls(map(array.field, range(array.type.num_fields)))
+        else:
+            _clear_nulls(
+                getattr(array, part) for part in ("values", "dictionary", "storage") if hasattr(array, part)
+            )
