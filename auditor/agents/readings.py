@@ -17,6 +17,7 @@ from auditor.facts.log import Log
 from auditor.rules.kind import Doubt
 
 _ON_RELIED_READS = ("soft-read-rebinding", "pin-violation", "ungated-selection", "non-serializable")
+"""The rules that ask for `relied_reads_and_rebinds` or `contested_reads`."""
 
 
 def _as_shared(facts: AgentFacts) -> AgentFacts | None:

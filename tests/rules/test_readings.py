@@ -4,6 +4,7 @@ import pytest
 
 import auditor
 from auditor.core.notation import parse_events
+from tests.support.long_logs import long_log
 from tests.support.notation import check_json, write_jsonl
 
 RACE = "A read k version=0; B write k version=1; B commit"
@@ -180,3 +181,12 @@ def test_a_lock_named_like_its_record_doesnt_hide_that_the_record_was_there(guar
         guard + 'L read k/1 version=0; L write k/1 version=1; W scan k/ value=["k/1"]; L rollback; W commit'
     )
     assert told(audit(trace)) == {("phantom-commit", "possible")}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rules_that_arent_asked_again_about_looks_would_answer_the_same(monkeypatch, seed):
+    events = [each for each in long_log("busy", seed, 40) if each["op"] not in ("select", "merge")]
+    report = auditor.audit(events)
+    monkeypatch.setattr("auditor.engine.readings._worth_asking", lambda doubt, other, drafts, rules: rules)
+    assert any("only looked" in finding.message for finding in report.findings)
+    assert auditor.audit(events) == report
