@@ -9,6 +9,7 @@ import sys
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from auditor.sources import limits
@@ -196,3 +197,13 @@ def test_of_two_arrow_columns_with_one_name_the_first_counts(tmp_path):
     with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as file:
         file.write_table(table)
     assert load(tmp_path).to_arrow()["op"].to_pylist() == ["commit"]
+
+
+def test_a_parquet_footer_that_contradicts_itself_doesnt_end_the_process(tmp_path):
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table({"branch": ["A", None], "op": ["commit"] * 2}), path)
+    optional, required = (b"\x25" + kind + b"\x18\x06branch" for kind in (b"\x02", b"\x00"))
+    assert optional in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(optional, required))
+    result = subprocess.run([sys.executable, "-m", "auditor", "check", path], capture_output=True, text=True)
+    assert (result.returncode, "t.parquet" in result.stderr) == (2, True)

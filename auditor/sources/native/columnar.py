@@ -151,16 +151,15 @@ def _parquet_slices(stream: IO[bytes], choose: Choice, room: int, config: Config
 
     metadata = pq.read_metadata(stream)
     columns = choose(metadata.schema.to_arrow_schema().names)
-    paths = (metadata.schema.column(place).path for place in range(metadata.num_columns))
+    leaves = enumerate(map(metadata.schema.column, range(metadata.num_columns)))
     prefixes = tuple(f"{column}." for column in columns)
-    leaves = [place for place, path in enumerate(paths) if f"{path}.".startswith(prefixes)]
+    # Only for lists, since pyarrow aborts the process when asked about some damaged columns.
+    lists = [at for at, leaf in leaves if leaf.max_repetition_level and f"{leaf.path}.".startswith(prefixes)]
     groups = []
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        chunks = [group.column(leaf) for leaf in leaves]
         # A list of a billion zeros takes a few bytes.
-        listed = sum(max(chunk.num_values - group.num_rows, 0) for chunk in chunks)
-        size = sum(chunk.total_uncompressed_size for chunk in chunks) + _CELL_BYTES * listed
-        groups.append((group.num_rows, size))
+        listed = sum(max(group.column(leaf).num_values - group.num_rows, 0) for leaf in lists)
+        groups.append((group.num_rows, group.total_byte_size + _CELL_BYTES * listed))
     if sum(size for _, size in groups) > room:
         raise _TooLargeError
     start = 0
