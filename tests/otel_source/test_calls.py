@@ -190,9 +190,9 @@ def test_what_the_sdk_dropped_blocks_clean(app, limit, operation, status):
     app.restart(**{limit: 5})
     agent = app.agent("A")
     app.put(agent, "k", 1)
-    span = app.start(
-        "step", agent, {f"n{number}": 1 for number in range(9)} | {"gen_ai.operation.name": operation}
-    )
+    # The operation is among the first five and the last five: versions of the SDK keep either.
+    attributes = dict.fromkeys("abcd", 1) | {"gen_ai.operation.name": operation} | dict.fromkeys("efgh", 1)
+    span = app.start("step", agent, attributes)
     for _ in range(9):
         span.add_event("token")
     app.end(span, agent)
