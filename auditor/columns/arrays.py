@@ -115,6 +115,12 @@ def changes(*columns: Ints) -> Mask:
     return first
 
 
+def distinct(numbers: Ints) -> Ints:
+    """In order. `np.unique` builds a hash table, which takes several times the memory."""
+    numbers = np.sort(numbers)
+    return numbers[changes(numbers)]
+
+
 def factorize(*columns: Ints) -> tuple[Ints, Ints]:
     """Number the distinct rows by first appearance. Returns each row's number and each number's first row."""
     slots, count = _slots(columns)

@@ -9,7 +9,7 @@ from auditor.columns.arrays import (
     NONE,
     Ints,
     Mask,
-    changes,
+    distinct,
     filled,
     greatest,
     marked,
@@ -30,13 +30,11 @@ _ROUND_COST = 500
 """Of a round of calls to numpy, in edges."""
 
 
-def adjacency(source: Ints, target: Ints, size: int) -> "csr_array":
+def _adjacency(source: Ints, target: Ints, size: int) -> "csr_array":
     """As scipy's searches take a graph, with each edge once. Its own conversion is slower and larger."""
     from scipy.sparse import csr_array
 
-    pairs = pair(source, target)
-    pairs.sort()
-    pairs = pairs[changes(pairs)]
+    pairs = distinct(pair(source, target))
     offsets = filled(size + 1, 0)
     np.cumsum(np.bincount(pairs >> 32, minlength=size), out=offsets[1:])
     return csr_array((np.broadcast_to(1.0, len(pairs)), minor_of(pairs), offsets), shape=(size, size))
@@ -48,7 +46,7 @@ def strong_components(source: Ints, target: Ints, size: int) -> Ints:
         return np.arange(size, dtype=np.int32)
     from scipy.sparse.csgraph import connected_components
 
-    labels: Ints = connected_components(adjacency(source, target, size), connection="strong")[1]
+    labels: Ints = connected_components(_adjacency(source, target, size), connection="strong")[1]
     return labels
 
 
@@ -127,8 +125,7 @@ def _latest_ancestors(source: Ints, target: Ints, size: int) -> Ints | None:
         if not len(later):
             return latest
         np.maximum.at(latest, reached[later], values[later])
-        moved = np.sort(reached[later])
-        moved = moved[changes(moved)]
+        moved = distinct(reached[later])
         rows, owner = spread(offsets[moved], degree[moved])
         reached, values = successors.take(rows), latest.take(moved).take(owner)
         budget -= len(rows) + _ROUND_COST

@@ -11,7 +11,7 @@ from auditor.columns.arrays import (
     Ints,
     Mask,
     Rows,
-    changes,
+    distinct,
     filled,
     joined_pairs,
     marked,
@@ -125,7 +125,7 @@ class Index:
 
     def stretch(self, start: int, end: int) -> Selection:
         """For all rules but the search for cycles: it owns the segments that begin in these rows."""
-        segments = _distinct(self.segment[start:end])
+        segments = distinct(self.segment[start:end])
         own = self._events_of(segments[self._by_segment.take(pick(self._end, segments - 1, 0)) >= start])
         here = np.arange(start, end, dtype=np.int32)
         own = np.append(own[~self._stands_alone(own)], here[self._stands_alone(here)])
@@ -144,7 +144,7 @@ class Index:
         in_graph |= self._with_context(included) & (self.op == Op.WRITE.value)
         included |= owned
         for settled in self.settled:
-            ends = _distinct(settled[in_graph])
+            ends = distinct(settled[in_graph])
             included[np.append(ends, self._ties.of(ends))] = True
         rows = where(self._with_frames(included)).astype(np.int32)
         return Selection(rows, owned.take(rows), in_graph.take(rows))
@@ -157,7 +157,7 @@ class Index:
 
     def _with_context(self, included: Mask) -> Mask:
         """Adds what it takes to judge these events. Returns those whose part in their chain can be told."""
-        rows = self._events_of(_distinct(self.segment.take(where(included))))
+        rows = self._events_of(distinct(self.segment.take(where(included))))
         included[rows[~self._stands_alone(rows)]] = True
         included[self._ties.of(where(included))] = True
         rows = where(included)
@@ -166,7 +166,7 @@ class Index:
         )
         included[self._stretches(rows, horizon)] = True
         if len(based := self._based[included.take(self._based)]):
-            rows = self._events_of(_distinct(self.segment.take(based)))
+            rows = self._events_of(distinct(self.segment.take(based)))
             included[self._stretches(rows, np.maximum(rows, horizon.max()))] = True
         told = included.copy()
         included[self._ties.of(where(told))] = True
@@ -202,17 +202,17 @@ class Index:
         """Adds enough of each branch that is mentioned, and of those above it, to tell its fate."""
         rows, framed = where(included), np.zeros(len(self.branch), np.bool_)
         while len(rows):
-            segments = _distinct(
+            segments = distinct(
                 np.append(self.segment.take(rows), self.links.of(rows[_IS_LINK.take(self.op.take(rows))]))
             )
             is_long = self.flags.take(segments) & LONG != 0
             stops = self._horizon.take(segments[is_long])
             branches = self.branch.take(segments)
-            branches = _distinct(branches[~framed.take(branches)])
+            branches = distinct(branches[~framed.take(branches)])
             framed[branches] = True
             short = branches[self.flags.take(branches) & LONG == 0]
             rows = np.concatenate([stops, self._events_of(short), self._frames.of(branches)])
-            rows = _distinct(rows[~included.take(rows)])
+            rows = distinct(rows[~included.take(rows)])
             included[rows] = True
         return included
 
@@ -222,8 +222,3 @@ class Index:
 
 
 _IS_ACCESS, _IS_LINK = (np.isin(np.arange(len(Op)), ops) for ops in (ACCESSES, (Op.SPAWN, Op.MERGE)))
-
-
-def _distinct(numbers: Ints) -> Ints:
-    numbers = np.sort(numbers)
-    return numbers[changes(numbers)]

@@ -9,6 +9,7 @@ from auditor.columns.arrays import (
     Ints,
     Rows,
     changes,
+    distinct,
     joined_pairs,
     least,
     marked,
@@ -65,8 +66,7 @@ class Tangles:
         return iter(np.split(moments[tangled[order]], where(changes(batch)))[1:])
 
     def _put(self, source: Ints, target: Ints) -> None:
-        pairs = np.sort(pair(source, target))
-        pairs = pairs[changes(pairs)]
+        pairs = distinct(pair(source, target))
         self._edges.put(
             0, pl.DataFrame({"source": (pairs >> 32).astype(np.int32), "target": minor_of(pairs)})
         )

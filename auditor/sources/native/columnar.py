@@ -207,7 +207,8 @@ def _arrow_slices(stream: IO[bytes], choose: Choice, room: int, config: Config) 
         # Copied, and handed over column by column, or any one that is kept would keep the whole batch.
         whole = whole.copy_to(pa.default_cpu_memory_manager())
         _clear_nulls(whole.columns)
-        for batch in (whole.slice(start, rows) for start in range(0, whole.num_rows, rows)):
+        for start in range(0, whole.num_rows, rows):
+            batch = whole.slice(start, rows)
             yield pl.DataFrame(list(map(pl.Series, batch.schema.names, batch.columns)))
 
 
